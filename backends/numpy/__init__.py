@@ -1,0 +1,1 @@
+"""The NumPy backend, which needs nothing else and starts at once."""

@@ -1,0 +1,102 @@
+"""What a backend plugin provides: a `Backend`, which lists `Device`s."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from equikern.core.errors import EquikernError
+
+Array: TypeAlias = Any
+"""An array of some device's namespace. NumPy's and CuPy's share no static type."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capabilities:
+    """What a device can do. Options can switch the first five off."""
+
+    float64: bool = True
+    atomics: bool = False
+    scatter: bool = True
+    """A thread may write to any address, not only to its own outputs."""
+    local_memory: int = 0
+    """Bytes that the threads of a work group can share."""
+    simd: bool = False
+    """One thread should work on vectors, as on a CPU."""
+    max_work_group: int = 1
+    max_allocation: int = 2**62
+    """Bytes in the largest single array."""
+
+
+class Device:
+    """One processor of a backend. As it stands, it keeps its arrays in NumPy.
+
+    `name` is the backend's name, or that and a label: "mine", "mine:1". A device with arrays of
+    its own sets `xp` to their NumPy-like namespace, and overrides the methods that move them.
+    """
+
+    xp: Any = np
+    failure: EquikernError | None = None
+    """Why the device cannot be used, from the start or from some point on."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        kind: Literal["cpu", "gpu", "accelerator"] = "cpu",
+        description: str = "",
+        capabilities: Capabilities | None = None,
+    ) -> None:
+        self.name = name
+        self.kind = kind
+        self.description = description
+        self.capabilities = capabilities or Capabilities()
+
+    @property
+    def backend(self) -> str:
+        return self.name.partition(":")[0]
+
+    def active(self) -> AbstractContextManager[object]:
+        """Entered around all work on the device: the place to make it current."""
+        return nullcontext()
+
+    def holds(self, array: object) -> bool:
+        """Whether a user's array, which the backend `recognises`, lies on this device."""
+        return False
+
+    def asarray(self, array: Array) -> Array:
+        """A NumPy array, or one that the device `holds`, as an array of `xp`."""
+        return self.xp.asarray(array)
+
+    def to_host(self, array: Array) -> np.ndarray:
+        """An array of `xp`, as a NumPy array."""
+        return np.asarray(array)
+
+    def deliver(self, result: Array, like: object) -> Array:
+        """A result in `xp`, for a user who passed `like`, which the device `holds`."""
+        return result
+
+
+class Backend(ABC):
+    """A family of devices. Creating one must be cheap, and must touch no driver."""
+
+    name: str
+
+    @abstractmethod
+    def devices(self) -> Sequence[Device]:
+        """The devices, best first. Called once, when one is first wanted.
+
+        Raise `BackendUnavailable` if the hardware or its library is absent, and `DeviceError`
+        if it is there but broken; `auto` warns of the second.
+        """
+
+    def startup_seconds(self) -> float:
+        """About how long `devices` takes. `auto` does not call it for a shorter job."""
+        return 0.0
+
+    def recognises(self, array: object) -> bool:
+        """Whether `array` lies on one of this backend's devices. Must import nothing."""
+        return False

@@ -1,0 +1,55 @@
+"""An engine: one device with one workload's implementation for it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from equikern.core.devices import Capabilities, Device
+from equikern.core.errors import DeviceError, EquikernError, Unsupported, summarise
+from equikern.core.jobs import Estimate, Estimating, Job
+from equikern.core.loader import PLUGIN_FAULTS
+
+
+@contextmanager
+def working_on(device: Device) -> Iterator[None]:
+    """Make `device` current, and turn whatever its code raises into one of our errors."""
+    if device.failure:
+        raise device.failure.with_traceback(None)
+    try:
+        with device.active():
+            yield
+    except EquikernError:
+        raise
+    except PLUGIN_FAULTS as error:
+        raise DeviceError(
+            f"{device.name} failed: {summarise(error)}", "Try again, or name another backend."
+        ) from error
+
+
+@dataclass(frozen=True)
+class Engine:
+    device: Device
+    capabilities: Capabilities
+    implementation: Any
+
+    def assess(self, job: Job) -> Estimate | None:
+        """How long `job` would take, if the implementation can tell. Raises if it cannot run."""
+        with working_on(self.device):
+            if job.float64 and not self.capabilities.float64:
+                state = "is switched off" if self.device.capabilities.float64 else "is missing"
+                raise Unsupported(
+                    f"float64 {state} on {self.device.name}",
+                    "Ask for float32, or name another backend.",
+                )
+            estimate: Estimate | None = (
+                self.implementation.estimate(job) if self._estimates else None
+            )
+            if self._estimates and not isinstance(estimate, Estimate):
+                raise TypeError(f"estimate() returned {estimate!r}, not an Estimate")
+            return estimate
+
+    @cached_property
+    def _estimates(self) -> bool:
+        return isinstance(self.implementation, Estimating)

@@ -1,0 +1,63 @@
+"""The errors and warnings that equikern raises."""
+
+import difflib
+import inspect
+import warnings
+from collections.abc import Iterable
+
+
+class EquikernError(Exception):
+    """Base of every error. `reason` says what went wrong and where, `remedy` what to do."""
+
+    def __init__(self, reason: str, remedy: str = "") -> None:
+        super().__init__(reason, remedy)
+        self.reason = reason
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.reason}. {self.remedy}" if self.remedy else self.reason
+
+
+class InputError(EquikernError, ValueError):
+    """An argument, a file or a setting is wrong."""
+
+
+class BackendUnavailable(EquikernError):
+    """The backend or device cannot be used on this machine."""
+
+
+class Unsupported(EquikernError):
+    """The device works, but cannot run this job with these options."""
+
+
+class DeviceError(EquikernError):
+    """A device, its driver or its plugin failed."""
+
+
+class AccuracyWarning(UserWarning):
+    """The result is what was asked for, but the method is too coarse for the input."""
+
+
+class BackendWarning(UserWarning):
+    """`auto` passed over a device because it is broken."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The remedy for a misspelt `name`: the nearest known one, and the full choice."""
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
+    guess = f"Did you mean {nearest[0]!r}? " if nearest else ""
+    return f"{guess}Choose from: {', '.join(choices)}."
+
+
+def summarise(error: BaseException) -> str:
+    """Somebody else's exception, fit to be quoted in one of ours."""
+    return f"{type(error).__name__}: {error}".strip().rstrip(":.")
+
+
+def warn(warning: Warning) -> None:
+    """Issue `warning` from the line that called into equikern."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("equikern."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(warning, stacklevel=level)

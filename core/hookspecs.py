@@ -1,0 +1,39 @@
+"""The hooks of a plugin. They only register things; the work goes through what they return.
+
+A plugin is a module, named by an entry point of the group "equikern", that sets
+`EQUIKERN_API = 1` and marks any of these functions with `@hookimpl`.
+"""
+
+from collections.abc import Iterable
+
+import pluggy
+
+from equikern.core.devices import Backend, Capabilities, Device
+from equikern.core.jobs import Workload
+from equikern.core.options import Options
+
+API_VERSION = 1
+
+hookspec = pluggy.HookspecMarker("equikern")
+hookimpl = pluggy.HookimplMarker("equikern")
+
+
+@hookspec(firstresult=True)
+def equikern_workloads() -> Iterable[Workload] | None:
+    """The workloads that this plugin adds."""
+
+
+@hookspec(firstresult=True)
+def equikern_backends() -> Iterable[Backend] | None:
+    """The backends that this plugin adds."""
+
+
+@hookspec(firstresult=True)
+def equikern_implementation(
+    workload: str, device: Device, capabilities: Capabilities, options: Options
+) -> object | None:
+    """An implementation of `workload` for `device`, which may be any plugin's, or None.
+
+    `capabilities` are the device's, less those that `options` switch off. Raise `Unsupported`
+    to decline with a reason. The result is kept, and may be used by several threads at once.
+    """

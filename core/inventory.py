@@ -1,0 +1,77 @@
+"""`ek.devices`: every device and every failed plugin, usable or not."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from equikern.core.context import Setting, current_setting
+from equikern.core.devices import Capabilities, Device
+from equikern.core.engines import working_on
+from equikern.core.errors import EquikernError
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceInfo:
+    """A device, or a backend or plugin that gave none."""
+
+    name: str
+    """What to pass as `backend=`."""
+    available: bool
+    description: str = ""
+    capabilities: Capabilities | None = None
+    """As the options in force leave them. None if the device is not available."""
+    workloads: tuple[str, ...] = ()
+    reason: str = ""
+    """Why it is not available."""
+    remedy: str = ""
+
+
+def devices() -> list[DeviceInfo]:
+    """List every device, and every backend or plugin that failed, with the reason and remedy.
+
+    This starts every driver, which can take a few seconds the first time.
+
+    >>> import equikern as ek
+    >>> "numpy" in [device.name for device in ek.devices() if device.available]
+    True
+    """
+    setting = current_setting("auto")
+    registry = setting.registry
+    listing = []
+    for backend in setting.backends():
+        try:
+            listing += [_describe(device, setting) for device in registry.devices(backend)]
+        except EquikernError as error:
+            listing.append(_unavailable(backend, error))
+    listing += [_unavailable(name, error) for name, error in registry.failures.items()]
+    listing += [_unavailable(f"plugin {n}", error) for n, error in registry.hook_failures.items()]
+    return listing
+
+
+def _describe(device: Device, setting: Setting) -> DeviceInfo:
+    try:
+        with working_on(device):
+            pass
+    except EquikernError as error:
+        return _unavailable(device.name, error, device.description)
+    workloads = []
+    for workload in setting.registry.workloads:
+        with suppress(EquikernError):
+            setting.engine(workload, device)
+            workloads.append(workload)
+    return DeviceInfo(
+        name=device.name,
+        available=True,
+        description=device.description,
+        capabilities=setting.options(device).restrict(device.capabilities),
+        workloads=tuple(workloads),
+    )
+
+
+def _unavailable(name: str, error: EquikernError, description: str = "") -> DeviceInfo:
+    return DeviceInfo(
+        name=name,
+        available=False,
+        description=description,
+        reason=error.reason,
+        remedy=error.remedy,
+    )

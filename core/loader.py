@@ -1,0 +1,126 @@
+"""Finds and imports plugins, so that a broken one costs only itself."""
+
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any, TypeVar
+
+import pluggy
+
+from equikern.core import hookspecs
+from equikern.core.devices import Backend
+from equikern.core.errors import BackendUnavailable, summarise
+from equikern.core.jobs import Workload
+
+T = TypeVar("T")
+
+PLUGIN_FAULTS = (Exception, SystemExit)
+"""What a plugin's code may raise without taking the program with it."""
+
+
+@dataclass(frozen=True)
+class Plugin:
+    name: str
+    hooks: Any
+    """The hooks of a pluggy manager that holds this plugin alone."""
+    backends: tuple[Backend, ...]
+    workloads: tuple[Workload, ...]
+
+
+def load_plugins(disabled: Collection[str]) -> tuple[list[Plugin], dict[str, BackendUnavailable]]:
+    """The plugins that load, in order of name, and why each of the others did not."""
+    entries = sorted(metadata.entry_points(group="equikern"), key=_precedence)
+    reserved = {entry.name for entry in entries} | {"auto"}
+    plugins: list[Plugin] = []
+    failures: dict[str, BackendUnavailable] = {}
+    seen: set[str] = set()
+    for entry in entries:
+        if entry.name in seen:
+            failures[f"{entry.name} ({entry.value})"] = BackendUnavailable(
+                f"another plugin is already called {entry.name!r}", "Uninstall one of the two."
+            )
+        elif entry.name in disabled:
+            failures[entry.name] = BackendUnavailable(
+                f"plugin {entry.name!r} is disabled", "Take it out of `disabled` in plugins.toml."
+            )
+        else:
+            try:
+                plugin = _load(entry)
+                _check_names(plugin, plugins, reserved - {entry.name})
+                plugins.append(plugin)
+            except BackendUnavailable as error:
+                failures[entry.name] = error
+        seen.add(entry.name)
+    return plugins, failures
+
+
+def plugin_remedy(name: str) -> str:
+    return f'Upgrade or uninstall it, or add "{name}" to `disabled` in plugins.toml.'
+
+
+def _precedence(entry: metadata.EntryPoint) -> tuple[str, str]:
+    return entry.name, entry.dist.name if entry.dist else ""
+
+
+def _load(entry: metadata.EntryPoint) -> Plugin:
+    def attempt(stage: str, action: Callable[[], T]) -> T:
+        try:
+            return action()
+        except PLUGIN_FAULTS as error:
+            raise BackendUnavailable(
+                f"plugin {entry.name!r} failed {stage}: {summarise(error)}",
+                plugin_remedy(entry.name),
+            ) from error
+
+    module = attempt("to import", entry.load)
+    version = getattr(module, "EQUIKERN_API", None)
+    if type(version) is not int or version != hookspecs.API_VERSION:
+        raise BackendUnavailable(
+            f"plugin {entry.name!r} has EQUIKERN_API = {version!r}, "
+            f"and this equikern speaks {hookspecs.API_VERSION}",
+            f"Install a version of the plugin that sets EQUIKERN_API = {hookspecs.API_VERSION}.",
+        )
+    hooks = attempt("to register", lambda: _register(module))
+    backends = attempt("in equikern_backends", lambda: _collect(hooks.equikern_backends, Backend))
+    workloads = attempt(
+        "in equikern_workloads", lambda: _collect(hooks.equikern_workloads, Workload)
+    )
+    return Plugin(entry.name, hooks, backends, workloads)
+
+
+def _register(module: object) -> Any:
+    manager = pluggy.PluginManager("equikern")
+    manager.add_hookspecs(hookspecs)
+    manager.register(module)
+    manager.check_pending()
+    hooks = [i for caller in manager.get_hookcallers(module) or () for i in caller.get_hookimpls()]
+    if not hooks:
+        raise TypeError("it marks no function with @hookimpl")
+    for hook in hooks:
+        parameters = inspect.signature(hook.function).parameters.values()
+        if any(parameter.default is not parameter.empty for parameter in parameters):
+            # pluggy may pass the default in place of our value.
+            raise TypeError(f"an argument of {hook.function.__name__} has a default")
+    return manager.hook
+
+
+def _collect(hook: Callable[[], Any], kind: type[T]) -> tuple[T, ...]:
+    items = tuple(hook() or ())
+    for item in items:
+        if not isinstance(item, kind):
+            raise TypeError(f"{item!r} is not a {kind.__name__}")
+        name = getattr(item, "name", None)
+        if not isinstance(name, str) or not name or set(name) & set(":, "):
+            raise TypeError(f"{name!r} is not a name: one word, with no colon or comma")
+    return items
+
+
+def _check_names(plugin: Plugin, earlier: list[Plugin], reserved: set[str]) -> None:
+    taken = reserved | {item.name for other in earlier for item in other.backends + other.workloads}
+    for item in plugin.backends + plugin.workloads:
+        if item.name in taken:
+            raise BackendUnavailable(
+                f"plugin {plugin.name!r} registers the name {item.name!r}, which is taken",
+                plugin_remedy(plugin.name),
+            )

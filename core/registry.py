@@ -1,0 +1,144 @@
+"""What the plugins registered, with each backend's devices and engines made on first use."""
+
+import functools
+from collections.abc import Sequence
+
+from equikern.core import forks
+from equikern.core.config import Config, current_config
+from equikern.core.devices import Backend, Device
+from equikern.core.engines import Engine
+from equikern.core.errors import (
+    BackendUnavailable,
+    DeviceError,
+    EquikernError,
+    InputError,
+    Unsupported,
+    suggest,
+    summarise,
+)
+from equikern.core.loader import PLUGIN_FAULTS, Plugin, load_plugins, plugin_remedy
+from equikern.core.options import Options
+
+_lock = forks.Lock()
+
+
+class Registry:
+    def __init__(self, disabled: frozenset[str]) -> None:
+        self._plugins, self.failures = load_plugins(disabled)
+        self.backends = {b.name: b for plugin in self._plugins for b in plugin.backends}
+        self.workloads = {w.name: w for plugin in self._plugins for w in plugin.workloads}
+        self.hook_failures: dict[str, DeviceError] = {}
+        """For each plugin whose equikern_implementation has raised, the latest error."""
+        self._devices: dict[str, Sequence[Device] | EquikernError] = {}
+        self._engines: dict[tuple[str, str, Options], Engine] = {}
+        self._listing = {name: forks.Lock() for name in self.backends}
+
+    def check_name(self, name: str, place: str) -> None:
+        """Raise if the backend part of `name` is no backend, working or not."""
+        backend = name.partition(":")[0]
+        known = {*self.backends, *self.failures}
+        if name != "auto" and backend not in known:
+            raise InputError(
+                f"unknown backend {backend!r} in {place}", suggest(backend, {"auto", *known})
+            )
+
+    def check_config(self, config: Config) -> None:
+        plugins = {*self.failures, *(plugin.name for plugin in self._plugins)}
+        for name in config.disabled - plugins:
+            raise InputError(
+                f"unknown plugin {name!r} in `disabled` of {config.source}", suggest(name, plugins)
+            )
+        self.check_name(config.backend, f"`backend` of {config.source}")
+        for key, names in (("order", config.order), ("backends", config.backend_options)):
+            known = {*self.backends, *self.failures}
+            for name in set(names) - known:
+                raise InputError(
+                    f"unknown backend {name!r} in `{key}` of {config.source}", suggest(name, known)
+                )
+
+    def started(self, backend: str) -> bool:
+        return backend in self._devices
+
+    def devices(self, backend: str) -> Sequence[Device]:
+        """The devices of a backend, usable or not. Raises if it has none."""
+        if backend not in self.backends:
+            raise self.failures[backend].with_traceback(None)
+        with self._listing[backend]:
+            if backend not in self._devices:
+                self._devices[backend] = _list_devices(self.backends[backend])
+        found = self._devices[backend]
+        if isinstance(found, EquikernError):
+            raise found.with_traceback(None)
+        return found
+
+    def engine(self, workload: str, device: Device, options: Options) -> Engine:
+        """The engine for `workload` on `device`. Raises if no plugin gives one."""
+        key = (workload, device.name, options)
+        if key not in self._engines:
+            self._engines.setdefault(key, self._make_engine(workload, device, options))
+        return self._engines[key]
+
+    def _make_engine(self, workload: str, device: Device, options: Options) -> Engine:
+        def is_foreign(plugin: Plugin) -> bool:
+            return all(backend.name != device.backend for backend in plugin.backends)
+
+        capabilities = options.restrict(device.capabilities)
+        interface = self.workloads[workload].interface
+        refusals: list[EquikernError] = []
+        for plugin in sorted(self._plugins, key=is_foreign):
+            try:
+                implementation = plugin.hooks.equikern_implementation(
+                    workload=workload, device=device, capabilities=capabilities, options=options
+                )
+                if implementation is None:
+                    continue
+                if not isinstance(implementation, interface):
+                    raise TypeError(f"{implementation!r} is not a {interface.__name__}")
+                return Engine(device, capabilities, implementation)
+            except Unsupported as refusal:
+                refusals.append(refusal)
+            except PLUGIN_FAULTS as error:
+                failure = self.hook_failures[plugin.name] = DeviceError(
+                    f"plugin {plugin.name!r} failed in equikern_implementation, for {workload} "
+                    f"on {device.name}: {summarise(error)}",
+                    plugin_remedy(plugin.name),
+                )
+                refusals.append(failure)
+        if refusals:
+            raise refusals[0]
+        raise Unsupported(f"{device.name} does not implement {workload}", "Name another backend.")
+
+
+def _list_devices(backend: Backend) -> Sequence[Device] | EquikernError:
+    try:
+        devices = tuple(backend.devices())
+        for device in devices:
+            if not isinstance(device, Device) or device.backend != backend.name:
+                raise TypeError(f"each must be a Device, named {backend.name}[:LABEL]")
+    except EquikernError as error:
+        return error
+    except PLUGIN_FAULTS as error:
+        return DeviceError(
+            f"backend {backend.name!r} failed to list its devices: {summarise(error)}",
+            "Upgrade its plugin or driver, or disable the plugin in plugins.toml.",
+        )
+    return devices or BackendUnavailable(
+        f"backend {backend.name!r} found no device", "Check its hardware and driver."
+    )
+
+
+def current() -> tuple[Config, Registry]:
+    """The configuration in force, and the plugins that it allows."""
+    config = current_config()
+    with _lock:
+        return config, _checked_registry(config)
+
+
+@functools.lru_cache(maxsize=4)
+def _checked_registry(config: Config) -> Registry:
+    registry = _registry(config.disabled)
+    registry.check_config(config)
+    return registry
+
+
+_registry = functools.cache(Registry)

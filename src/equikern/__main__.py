@@ -1,0 +1,3 @@
+from equikern.cli.main import main
+
+main()

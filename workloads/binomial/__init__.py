@@ -1,0 +1,1 @@
+"""Option pricing on binomial trees."""

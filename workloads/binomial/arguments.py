@@ -1,0 +1,116 @@
+"""Turns each argument of a contract into an array, and marks the entries that are not valid."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from equikern.core.devices import Array
+from equikern.core.errors import InputError, summarise
+from equikern.core.residence import Residence
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The entries of one argument that are not valid."""
+
+    argument: str
+    requirement: str
+    """Completes "It must be ..."."""
+    mask: Array
+    given: Array
+    """What the user passed, in the shape of `mask`."""
+
+    def error(self, residence: Residence) -> InputError:
+        """The error that names the first such entry."""
+        mask = residence.to_host(self.mask)
+        index = tuple(int(i) for i in np.unravel_index(mask.argmax(), mask.shape))
+        value = self.given[index]
+        if residence.namespace(self.given) is not np:
+            value = residence.to_host(value)
+        if value is not np.ma.masked and isinstance(value, np.ndarray | np.generic):
+            value = value.item() if value.dtype.kind in "biufcSU" else value
+        place = f"[{', '.join(map(str, index))}]" if index else ""
+        others = np.count_nonzero(mask) - 1
+        more = f" ({others:,} more are wrong)" if others else ""
+        return InputError(
+            f"{self.argument}{place} is {value!r}{more}",
+            f'It must be {self.requirement}. With errors="nan" such rows get NaN instead.',
+        )
+
+
+def as_array(name: str, value: object, residence: Residence) -> Array:
+    """`value` as an array at home if it lies there, else of NumPy. Arrays are not copied."""
+    try:
+        if residence.device and name in residence.resident:
+            return residence.device.asarray(value)
+        if isinstance(value, np.ndarray):
+            return value if np.ma.is_masked(value) else np.asarray(value)
+        if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+            return np.from_dlpack(value)  # type: ignore[arg-type]
+        if isinstance(value, list | tuple):
+            array = np.asarray(value)
+            # NumPy would make text of the numbers in [1.5, "x"], and 1.0 of the True in [2., True].
+            mixed = array.dtype.kind not in "iuf" or bool in set(map(type, value))
+            return np.asarray(value, dtype=object) if mixed else array
+        return np.asarray(value)
+    except (ValueError, TypeError, RuntimeError, BufferError) as error:
+        raise InputError(
+            f"{name} is not an array: {summarise(error)}",
+            "Pass a single value, an array, or lists of equal length.",
+        ) from None
+
+
+def as_numbers(given: Array) -> Array:
+    """`given` as real numbers, with NaN for every entry that is something else."""
+    if isinstance(given, np.ma.MaskedArray):
+        return np.where(given.mask, np.nan, as_numbers(given.data))
+    if given.dtype.kind in "iuf":
+        return given
+    if given.dtype.kind == "O":
+        return np.fromiter(map(_as_number, given.flat), float, given.size).reshape(given.shape)
+    return np.broadcast_to(np.nan, given.shape)
+
+
+def _as_number(entry: Any) -> float:
+    if isinstance(entry, bool | np.timedelta64) or not isinstance(entry, Real | Decimal):
+        return math.nan
+    try:
+        return float(entry)
+    except (OverflowError, ValueError):
+        return math.nan
+
+
+def as_flags(given: Array, meanings: Mapping[str | int, bool]) -> tuple[Array, Array]:
+    """What each entry of `given` means, and a mask of the entries that mean nothing."""
+    if isinstance(given, np.ma.MaskedArray):
+        flags, unknown = as_flags(given.data, meanings)
+        return flags, unknown | given.mask
+    kind = given.dtype.kind
+    if kind in "OS":
+        return _look_up(given, meanings)
+    yes = no = np.zeros(given.shape, bool)
+    usable = [key for key in meanings if kind in ("UT" if isinstance(key, str) else "iuf")]
+    if usable:
+        yes, no = (
+            given == next(key for key in usable if meanings[key] is flag) for flag in (True, False)
+        )
+    unknown = ~(yes | no)
+    if kind in "UT" and unknown.any():  # other letter case, or misspelt
+        return _look_up(given, meanings)
+    return yes, unknown
+
+
+def _look_up(given: np.ndarray, meanings: Mapping[str | int, bool]) -> tuple[Array, Array]:
+    def code(entry: object) -> int:
+        if isinstance(entry, bytes):
+            entry = entry.decode(errors="replace")
+        key: Any = entry.strip().lower() if isinstance(entry, str) else _as_number(entry)
+        return meanings.get(key, -1)
+
+    codes = np.fromiter(map(code, given.flat), np.int8, given.size).reshape(given.shape)
+    return codes == 1, codes < 0
