@@ -1,0 +1,112 @@
+"""A CUDA device. Its work goes on CuPy's current stream, so it is ordered with the user's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import cupy
+import numpy as np
+from cupy.cuda import driver, runtime
+
+from equikern.backends.cuda.compiler import compile_for
+from equikern.backends.kernels.device import Geometry, Hardware, KernelDevice, Program
+from equikern.core import forks
+from equikern.core.devices import Array, Capabilities
+from equikern.core.errors import BackendUnavailable, DeviceError, summarise
+
+_FATAL_STATUSES = {214, 700, 702, 710, 714, 715, 716, 717, 718, 719}
+"""After these (a bad address or instruction, a timeout, bad memory) the context never recovers."""
+_CUDA_ERRORS = (driver.CUDADriverError, runtime.CUDARuntimeError)
+
+
+class CudaKernel:
+    def __init__(self, name: str, function: Any) -> None:
+        self.name = name
+        self.max_work_group: int = driver.funcGetAttribute(
+            driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function.ptr
+        )
+        self._function = function
+
+    def launch(self, geometry: Geometry, arguments: tuple[object, ...]) -> None:
+        self._function(geometry.grid, geometry.group, arguments)
+
+
+class CudaDevice(KernelDevice):
+    xp = cupy
+
+    def __init__(self, index: int) -> None:
+        facts = runtime.getDeviceProperties(index)
+        capabilities = Capabilities(
+            atomics=True,
+            local_memory=facts["sharedMemPerBlock"],
+            max_work_group=facts["maxThreadsPerBlock"],
+            max_allocation=facts["totalGlobalMem"],
+        )
+        hardware = Hardware(
+            compute_units=facts["multiProcessorCount"],
+            max_group_shape=facts["maxThreadsDim"],
+            max_grid_shape=facts["maxGridSize"],
+            warp_size=facts["warpSize"],
+        )
+        super().__init__(f"cuda:{index}", "gpu", facts["name"].decode(), capabilities, hardware)
+        self._index = index
+        self._capability = 10 * facts["major"] + facts["minor"]
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        forks.refuse_if_inherited("cupy")
+        try:
+            with cupy.cuda.Device(self._index):
+                yield
+        except _CUDA_ERRORS as error:
+            if error.status not in _FATAL_STATUSES:
+                raise
+            self.failure = DeviceError(
+                f"{self.name} is dead after a fault that CUDA cannot recover from ({error})",
+                "Restart the process to use it again.",
+            )
+            raise self.failure from error
+
+    def holds(self, array: Any) -> bool:
+        return bool(array.__dlpack_device__()[1] == self._index)
+
+    def asarray(self, array: Array) -> Array:
+        if isinstance(array, np.ndarray):
+            return cupy.asarray(array.astype(array.dtype.newbyteorder("="), copy=False))
+        return array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
+
+    def to_host(self, array: Array) -> np.ndarray:
+        on_host: np.ndarray = cupy.asnumpy(array)
+        return on_host
+
+    def upload(self, array: Array) -> Array:
+        return cupy.ascontiguousarray(self.asarray(array))
+
+    def as_array(self, buffer: Array) -> Array:
+        return buffer
+
+    def finish(self) -> None:
+        cupy.cuda.get_current_stream().synchronize()
+
+    def _allocate(self, count: int, dtype: np.dtype) -> Array:
+        return cupy.empty(count, dtype)
+
+    def _compile(self, program: Program) -> Any:
+        module = cupy.cuda.Module()
+        module.load(compile_for(program.source("cuda"), self._capability))
+        return module
+
+    def _find_kernel(self, compiled: Any, name: str) -> CudaKernel:
+        return CudaKernel(name, compiled.get_function(name))
+
+
+def cuda_devices() -> list[CudaDevice]:
+    """The GPUs in CUDA's own order, which puts the fastest first."""
+    try:
+        count = runtime.getDeviceCount()
+    except _CUDA_ERRORS as error:  # CuPy imports happily with no driver
+        raise BackendUnavailable(
+            f"CUDA found no usable GPU ({summarise(error)})",
+            "Install or upgrade NVIDIA's driver, and check CUDA_VISIBLE_DEVICES.",
+        ) from None
+    return [CudaDevice(index) for index in range(count)]

@@ -1,0 +1,58 @@
+"""Registers the CUDA backend. Importing this loads neither CuPy nor the driver."""
+
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+
+from equikern.backends.kernels.binomial.pricer import KernelPricer
+from equikern.backends.kernels.device import KernelDevice
+from equikern.core import forks
+from equikern.core.errors import BackendUnavailable, DeviceError, summarise
+from equikern.plugin import Backend, Capabilities, Device, Options, hookimpl
+
+EQUIKERN_API = 1
+
+_DLPACK_CUDA = (2, 13)
+"""DLPack's codes for device memory and for managed memory."""
+
+
+class CudaBackend(Backend):
+    name = "cuda"
+
+    def startup_seconds(self) -> float:
+        return 0.3 if "cupy" in sys.modules else 1.5
+
+    def recognises(self, array: object) -> bool:
+        where = getattr(array, "__dlpack_device__", None)
+        return where is not None and where()[0] in _DLPACK_CUDA
+
+    def devices(self) -> Sequence[Device]:
+        forks.refuse_if_inherited("cupy")
+        if find_spec("cupy") is None:
+            raise BackendUnavailable(
+                "CuPy is not installed",
+                "For an NVIDIA GPU install the extra that fits its driver: "
+                "equikern[cuda13] or equikern[cuda12].",
+            )
+        try:
+            from equikern.backends.cuda.device import cuda_devices
+        except ImportError as error:
+            raise DeviceError(
+                f"CuPy does not import: {summarise(error)}",
+                "Keep only the CuPy that fits the driver: equikern[cuda13] or equikern[cuda12].",
+            ) from error
+        return cuda_devices()
+
+
+@hookimpl
+def equikern_backends() -> list[Backend]:
+    return [CudaBackend()]
+
+
+@hookimpl
+def equikern_implementation(
+    workload: str, device: Device, capabilities: Capabilities, options: Options
+) -> KernelPricer | None:
+    if (workload, device.backend) == ("binomial", "cuda") and isinstance(device, KernelDevice):
+        return KernelPricer(device, capabilities, options)
+    return None

@@ -1,0 +1,1 @@
+"""Kernel sources, and the launch planning that OpenCL and CUDA share."""

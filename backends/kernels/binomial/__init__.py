@@ -1,0 +1,1 @@
+"""The pricer's kernels, and the code that routes each option to one of them."""

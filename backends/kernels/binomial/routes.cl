@@ -1,0 +1,65 @@
+// Chooses each option's kernel, and for those that roll back the time value, the window of levels:
+// one thread an option. Both depend on that option alone.
+//
+// A path matters only if it leaves the window and is then at a level whose source is positive.
+// Usually those lie next to the strike. By the reflection principle such a detour is rare enough
+// once the edge is half the usual distance away, so the window is half as wide as a band that
+// holds every likely path. docs/pricing.md has the bound.
+
+// The error allowed at each edge, in strikes: about a twentieth of the stated tolerance.
+#define EDGE_ERROR REAL(REAL_BYTES == 8 ? 5e-12f : 1e-7f)
+// In standard deviations. Beyond it the bound fails, and following the mean is cheaper anyway.
+#define MAX_MEAN_TRAVEL 4
+// Beyond it the terms of a source cancel too much.
+#define MAX_STATIONARY_SPREAD 1
+
+// How far above the root the edge must be, given the highest level with a positive source and
+// the mean move of a step. With both negated, how far below.
+FUNCTION real edge_distance(real highest_source, real mean_move, real deviations, int steps) {
+    real unreachable = deviations * sqrt((real)steps) + fmax(mean_move * steps, REAL(0));
+    real source = fmin(fmax(highest_source, -2 * unreachable), unreachable);
+    real help = fmax(2 * source * mean_move, REAL(0));
+    real no_return = 0.5f * (source + sqrt(steps * (deviations * deviations + help)));
+    return ceil(fmax(fmin(fmin(no_return, unreachable), (real)steps), REAL(1)));
+}
+
+FUNCTION Window window_of(Lattice lattice, int steps) {
+    Step step = step_of(lattice);
+    // About a hundredth of the sum of the sources along a path is at stake at the edge.
+    real at_stake = 0.01f * (lattice.spread * sqrt((real)steps) +
+                             steps * (fabs(step.strike_loss) + fabs(step.stock_loss)));
+    real growth = fmax(-lattice.rate * steps, REAL(0));
+    real exponent = log(at_stake / EDGE_ERROR) + growth;
+    real deviations = sqrt(2 * fmin(fmax(exponent, REAL(8)), REAL(32)));
+
+    // Below the strike the source is stock_loss * spot - strike_loss.
+    real lowest_gain = 0;
+    if (step.strike_loss < 0 || (step.strike_loss == 0 && step.stock_loss > 0))
+        lowest_gain = -INFINITY;
+    else if (step.stock_loss > step.strike_loss)
+        lowest_gain = log(step.strike_loss / step.stock_loss);
+    real highest = -lattice.log_moneyness / lattice.spread + 1;
+    real lowest = (lowest_gain - lattice.log_moneyness) / lattice.spread - 1;
+
+    Window window;
+    window.top = (int)edge_distance(highest, 2 * lattice.tilt, deviations, steps);
+    window.bottom = -(int)edge_distance(-lowest, -2 * lattice.tilt, deviations, steps) & ~1;
+    return window;
+}
+
+// A route is ROUTE_EUROPEAN, ROUTE_DRIFTING, or the number of tiles that cover the window.
+KERNEL choose_routes(GLOBAL const Lattice *lattices, int count, int steps, GLOBAL Window *windows,
+                     GLOBAL uchar *routes) {
+    FOR_EACH_ITEM(row, count) {
+        Lattice lattice = lattices[row];
+        int route = lattice.american != 0 ? ROUTE_DRIFTING : ROUTE_EUROPEAN;
+        if (lattice.american != 0 && lattice.drift == 0 &&
+            lattice.spread <= MAX_STATIONARY_SPREAD &&
+            fabs(2 * lattice.tilt) * sqrt((real)steps) <= MAX_MEAN_TRAVEL) {
+            Window window = window_of(lattice, steps);
+            route = min((nodes_in(window) + TILE - 1) / TILE, ROUTE_DRIFTING);
+            windows[row] = window;
+        }
+        routes[row] = route;
+    }
+}

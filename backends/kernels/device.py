@@ -1,0 +1,126 @@
+"""What the OpenCL and CUDA devices offer to the code that launches kernels on either."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Protocol, TypeAlias
+
+import numpy as np
+
+from equikern.core import forks
+from equikern.core.devices import Array, Capabilities, Device
+from equikern.core.errors import Unsupported
+
+Buffer: TypeAlias = Any
+"""Memory on a device, in its backend's own type."""
+
+Shape: TypeAlias = tuple[int, int, int]
+
+_PRELUDES = {"cuda": "prelude.cu", "opencl": "prelude.cl"}
+
+
+@dataclass(frozen=True)
+class Program:
+    """Source files that compile together, after the prelude and these macro definitions."""
+
+    files: tuple[Path, ...]
+    real: np.dtype
+    """The type that the source calls `real`."""
+    defines: tuple[tuple[str, float], ...] = ()
+
+    def source(self, dialect: str, extra_defines: Mapping[str, int] | None = None) -> str:
+        defines = {"REAL_BYTES": self.real.itemsize, **dict(self.defines), **(extra_defines or {})}
+        preludes = (Path(__file__).with_name(name) for name in (_PRELUDES[dialect], "prelude.h"))
+        lines = [f"#define {name} ({value!r})" for name, value in defines.items()]
+        for file in (*preludes, *self.files):
+            lines += [f'#line 1 "{file.name}"', file.read_text(encoding="utf-8")]
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class Geometry:
+    group: Shape
+    """Threads in a work group."""
+    grid: Shape
+    """Work groups in the launch."""
+
+
+class Kernel(Protocol):
+    name: str
+    max_work_group: int
+    """May be less than the device's, if the kernel needs many registers."""
+
+    def launch(self, geometry: Geometry, arguments: tuple[object, ...]) -> None:
+        """Queue a launch. Each argument is a buffer or a NumPy scalar."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hardware:
+    """Facts for planning launches, which no option changes."""
+
+    compute_units: int
+    max_group_shape: Shape
+    max_grid_shape: Shape
+    warp_size: int = 0
+    """Threads that can shuffle values among themselves, or 0."""
+
+
+class KernelDevice(Device, ABC):
+    """A device that compiles our dialect of C. Its work runs in the order in which it is queued."""
+
+    def __init__(
+        self,
+        name: str,
+        kind: Literal["cpu", "gpu", "accelerator"],
+        description: str,
+        capabilities: Capabilities,
+        hardware: Hardware,
+    ) -> None:
+        super().__init__(name, kind=kind, description=description, capabilities=capabilities)
+        self.hardware = hardware
+        self._programs: dict[Program, Any] = {}
+        self._kernels: dict[tuple[Program, str], Kernel] = {}
+        self._compiling = forks.Lock()
+
+    def kernel(self, program: Program, name: str) -> Kernel:
+        """A kernel of `program`, which is compiled on first use."""
+        with self._compiling:
+            if (program, name) not in self._kernels:
+                if program not in self._programs:
+                    self._programs[program] = self._compile(program)
+                self._kernels[program, name] = self._find_kernel(self._programs[program], name)
+            return self._kernels[program, name]
+
+    def has_compiled(self, program: Program) -> bool:
+        return program in self._programs
+
+    def empty(self, count: int, dtype: np.dtype) -> Buffer:
+        # Some drivers accept an oversized allocation, and fail later or not at all.
+        if count * dtype.itemsize > self.capabilities.max_allocation:
+            raise Unsupported(
+                f"{count * dtype.itemsize:,} bytes is more than {self.name} can allocate at once",
+                "Use a smaller job or another backend.",
+            )
+        return self._allocate(count, dtype)
+
+    @abstractmethod
+    def upload(self, array: Array) -> Buffer:
+        """A non-empty NumPy array, or one of `xp`, as a contiguous buffer that kernels may read."""
+
+    @abstractmethod
+    def as_array(self, buffer: Buffer) -> Array:
+        """The content of `buffer`, as an array of `xp`."""
+
+    @abstractmethod
+    def finish(self) -> None:
+        """Wait for the queued work."""
+
+    @abstractmethod
+    def _allocate(self, count: int, dtype: np.dtype) -> Buffer: ...
+
+    @abstractmethod
+    def _compile(self, program: Program) -> Any: ...
+
+    @abstractmethod
+    def _find_kernel(self, compiled: Any, name: str) -> Kernel: ...

@@ -1,0 +1,101 @@
+"""Plans launches: their geometry, from the user's options, and their length."""
+
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from equikern.backends.kernels.device import Geometry, Kernel, KernelDevice, Shape
+from equikern.core.devices import Capabilities
+from equikern.core.errors import Unsupported
+from equikern.core.options import Options
+
+MAX_THREADS = 2**24
+"""In one launch. It keeps a kernel's strides well within 32 bits."""
+LAUNCH_SECONDS = 0.25
+"""Ctrl-C waits for a running kernel, and a display's watchdog kills it after about two seconds."""
+
+_GPU_GROUP = 128
+_CPU_GROUPS_PER_CORE = 16
+"""Enough to balance the cores' loads, and few enough that their scratch stays in cache."""
+
+
+class Launcher:
+    """Launches kernels on a device, in the geometry that the options ask for or a good one."""
+
+    def __init__(self, device: KernelDevice, capabilities: Capabilities, options: Options) -> None:
+        self.device = device
+        self._options = options
+        hardware = device.hardware
+        usual = 1 if capabilities.simd else min(_GPU_GROUP, capabilities.max_work_group)
+        self._group = _shape(options.work_group or (usual,))
+        self.group_size = math.prod(self._group)
+        self._check("work_group", self._group, hardware.max_group_shape, capabilities.max_work_group)
+        self._most_groups = min(hardware.max_grid_shape[0], MAX_THREADS // self.group_size)
+        self._grid: Shape | None = None
+        if options.grid or options.threads:
+            self._grid = _shape(options.grid or (-(-(options.threads or 1) // self.group_size),))
+            name = "grid" if options.grid else "threads"
+            self._check(name, self._grid, hardware.max_grid_shape, MAX_THREADS // self.group_size)
+        elif device.kind == "cpu":
+            self._most_groups = hardware.compute_units * _CPU_GROUPS_PER_CORE
+
+    def geometry(self, kernel: Kernel, groups: int) -> Geometry:
+        """The geometry for a kernel that has work for `groups` groups, and copes with any grid."""
+        if self.group_size > kernel.max_work_group:
+            raise Unsupported(
+                f"{self.device.name} cannot run the kernel {kernel.name} in work groups of "
+                f"{self.group_size} threads",
+                f"Set work_group to {kernel.max_work_group} threads or fewer.",
+            )
+        return Geometry(self._group, self._grid or (max(1, min(groups, self._most_groups)), 1, 1))
+
+    def groups_for(self, threads: int) -> int:
+        return -(-threads // self.group_size)
+
+    def launch(self, kernel: Kernel, groups: int, *arguments: object) -> None:
+        """Queue `kernel`. Python integers among the arguments are passed as 32-bit ones."""
+        typed = tuple(np.int32(a) if isinstance(a, int) else a for a in arguments)
+        kernel.launch(self.geometry(kernel, groups), typed)
+
+    def _check(self, option: str, shape: Shape, most_each: Shape, most_in_all: int) -> None:
+        if math.prod(shape) > most_in_all or any(map(int.__gt__, shape, most_each)):
+            unit = "threads" if option == "work_group" else f"groups of {self.group_size} threads"
+            raise Unsupported(
+                f"{self.device.name} cannot run {option}={getattr(self._options, option)}",
+                f"It allows {most_in_all:,} {unit} in all, and at most {most_each} along the axes.",
+            )
+
+
+class Pace:
+    """Learns how much work one launch of a kernel can do in LAUNCH_SECONDS."""
+
+    _FASTEST_GROWTH = 8
+
+    def __init__(self, work: float) -> None:
+        """`work` is a cautious first guess, in any unit."""
+        self._work = work
+
+    def run(
+        self, launch: Callable[[int, int], None], count: int, work_each: float, least: int, most: int
+    ) -> None:
+        """Cover `count` items with calls of `launch(first, size)`, which must wait for the device.
+
+        `least` items take no longer than one does, since they run side by side.
+        """
+        first = 0
+        while first < count:
+            allowed = max(1, min(most, max(least, int(self._work / work_each))))
+            size = min(allowed, count - first)
+            start = time.perf_counter()
+            launch(first, size)
+            slack = LAUNCH_SECONDS / max(time.perf_counter() - start, 1e-9)
+            if size == allowed or slack < 1:  # a short last launch says little
+                self._work = size * work_each * min(slack, self._FASTEST_GROWTH)
+            first += size
+
+
+def _shape(sizes: tuple[int, ...]) -> Shape:
+    x, y, z = (*sizes, 1, 1)[:3]
+    return x, y, z

@@ -1,0 +1,196 @@
+"""An OpenCL device: one context, one in-order queue and a pool of memory, shared by all threads."""
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import filelock
+import numpy as np
+import pyopencl as cl
+import pyopencl.array as cl_array
+import pyopencl.tools as cl_tools
+
+from equikern.backends.kernels.device import Geometry, Hardware, KernelDevice, Program
+from equikern.backends.opencl import trust
+from equikern.backends.opencl.drivers import list_devices
+from equikern.core import caches, forks
+from equikern.core.devices import Array, Capabilities
+from equikern.core.errors import DeviceError, InputError, Unsupported
+
+_KINDS: dict[Literal["gpu", "accelerator", "cpu"], int] = {
+    "gpu": cl.device_type.GPU,
+    "accelerator": cl.device_type.ACCELERATOR,
+    "cpu": cl.device_type.CPU,
+}
+_MAX_GROUPS = 2**31 - 1, 65_535, 65_535
+"""OpenCL cannot be asked for this. These are NVIDIA's limits, the tightest known."""
+_COMPILER_LOCK_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class OpenCLBuffer:
+    memory: Any
+    count: int
+    dtype: np.dtype
+
+
+class OpenCLKernel:
+    def __init__(self, device: "OpenCLDevice", kernel: cl.Kernel) -> None:
+        self.name: str = kernel.function_name
+        self.max_work_group: int = kernel.get_work_group_info(
+            cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle
+        )
+        self._device = device
+        self._kernel = kernel
+        self._groups_seen: set[tuple[int, ...]] = set()
+        # Arguments are state of the kernel object, so two threads would mix theirs up.
+        self._lock = forks.Lock()
+
+    def launch(self, geometry: Geometry, arguments: tuple[object, ...]) -> None:
+        group, queue = geometry.group, self._device.queue
+        threads = tuple(size * groups for size, groups in zip(group, geometry.grid, strict=True))
+        with self._lock:
+            for place, argument in enumerate(arguments):
+                value: Any = argument.memory if isinstance(argument, OpenCLBuffer) else argument
+                self._kernel.set_arg(place, value)
+            if group in self._groups_seen:
+                cl.enqueue_nd_range_kernel(queue, self._kernel, threads, group)
+                return
+            with self._device.compiler_lock():  # PoCL compiles for each shape of group
+                cl.enqueue_nd_range_kernel(queue, self._kernel, threads, group).wait()
+            self._groups_seen.add(group)
+
+
+class OpenCLDevice(KernelDevice):
+    def __init__(self, name: str, handle: cl.Device) -> None:
+        self.handle = handle
+        kind = _kind(handle)
+        extensions = handle.extensions.split()
+        capabilities = Capabilities(
+            float64="cl_khr_fp64" in extensions,
+            atomics=True,  # 32-bit ones are in every version since 1.1
+            local_memory=handle.local_mem_size,
+            simd=kind == "cpu",
+            max_work_group=handle.max_work_group_size,
+            max_allocation=handle.max_mem_alloc_size,
+        )
+        x, y, z = handle.max_work_item_sizes[:3]
+        speaks_ptx = handle.platform.name.startswith("NVIDIA")
+        hardware = Hardware(
+            compute_units=handle.max_compute_units,
+            max_group_shape=(x, y, z),
+            max_grid_shape=_MAX_GROUPS,
+            warp_size=32 if speaks_ptx else 0,
+        )
+        description = f"{handle.name.strip()} ({handle.platform.name} {handle.driver_version})"
+        super().__init__(name, kind, description, capabilities, hardware)
+        self._starting = forks.Lock()
+
+    @cached_property
+    def queue(self) -> cl.CommandQueue:
+        return cl.CommandQueue(cl.Context([self.handle]))
+
+    @cached_property
+    def _pool(self) -> cl_tools.MemoryPool:
+        return cl_tools.MemoryPool(cl_tools.ImmediateAllocator(self.queue))
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        forks.refuse_if_inherited("pyopencl")
+        yield
+
+    @contextmanager
+    def compiler_lock(self) -> Iterator[None]:
+        """Keeps other processes out of PoCL's kernel cache, which is not safe to share."""
+        with ExitStack() as stack:
+            if self.handle.platform.name == "Portable Computing Language":
+                path = caches.cache_path(".lock", "pocl")
+                with suppress(OSError, NotImplementedError):  # better a risk than no answer
+                    os.makedirs(path.parent, exist_ok=True)
+                    stack.enter_context(filelock.FileLock(path, timeout=_COMPILER_LOCK_SECONDS))
+            yield
+
+    def holds(self, array: object) -> bool:
+        return isinstance(array, cl_array.Array) and self.handle in array.context.devices
+
+    def asarray(self, array: Array) -> np.ndarray:
+        if not isinstance(array, cl_array.Array):
+            return np.asarray(array)
+        queue = array.queue or cl.CommandQueue(array.context)
+        if array.flags.forc:
+            return np.asarray(array.get(queue=queue))
+        # pyopencl cannot fetch a strided view, so fetch what it is a view of.
+        whole = np.empty(array.base_data.size, np.uint8)
+        cl.enqueue_copy(queue, whole, array.base_data, wait_for=array.events)
+        return np.ndarray(array.shape, array.dtype, whole, array.offset, array.strides)
+
+    def deliver(self, result: np.ndarray, like: Any) -> Array:
+        return cl_array.to_device(like.queue or cl.CommandQueue(like.context), result)
+
+    def upload(self, array: np.ndarray) -> OpenCLBuffer:
+        buffer: OpenCLBuffer = self.empty(array.size, array.dtype)
+        cl.enqueue_copy(self.queue, buffer.memory, np.ascontiguousarray(array))
+        return buffer
+
+    def as_array(self, buffer: OpenCLBuffer) -> np.ndarray:
+        array = np.empty(buffer.count, buffer.dtype)
+        cl.enqueue_copy(self.queue, array, buffer.memory)
+        return array
+
+    def finish(self) -> None:
+        self.queue.finish()
+
+    def _allocate(self, count: int, dtype: np.dtype) -> OpenCLBuffer:
+        with self._starting:
+            return OpenCLBuffer(self._pool.allocate(count * dtype.itemsize), count, dtype)
+
+    def _compile(self, program: Program) -> cl.Program:
+        warp_size = self.hardware.warp_size
+        source = program.source("opencl", {"WARP_SIZE": warp_size} if warp_size else {})
+        with self._starting:
+            context = self.queue.context
+        try:
+            with self.compiler_lock(), warnings.catch_warnings():
+                # NVIDIA's compiler logs a remark about inlining for every kernel.
+                if warp_size:
+                    warnings.simplefilter("ignore", cl.CompilerWarning)
+                return cl.Program(context, source).build()
+        except cl.Error as error:
+            raise DeviceError(
+                f"{self.name} could not build {program.files[-1].name}: {error}",
+                "Upgrade its driver, or name another backend.",
+            ) from error
+
+    def _find_kernel(self, compiled: cl.Program, name: str) -> OpenCLKernel:
+        return OpenCLKernel(self, cl.Kernel(compiled, name))
+
+
+def trusted_devices() -> list[OpenCLDevice]:
+    """All devices, GPUs first. Those that failed the probe carry the reason."""
+    handles = list_devices()
+    if not handles:
+        raise trust.no_device()
+    failures = trust.failures_among(handles)
+
+    def merit(key: str) -> tuple[int, bool, int]:
+        handle = handles[key]
+        return list(_KINDS).index(_kind(handle)), key in failures, -handle.max_compute_units
+
+    devices = []
+    seen: Counter[str] = Counter()
+    for key in sorted(handles, key=merit):
+        kind = _kind(handles[key])
+        device = OpenCLDevice(f"opencl:{kind}{seen[kind] or ''}", handles[key])
+        device.failure = failures.get(key)
+        devices.append(device)
+        seen[kind] += 1
+    return devices
+
+
+def _kind(handle: cl.Device) -> Literal["gpu", "accelerator", "cpu"]:
+    return next((kind for kind, bit in _KINDS.items() if handle.type & bit), "accelerator")

@@ -1,0 +1,42 @@
+"""Registers the OpenCL backend. Importing this loads no driver."""
+
+import sys
+from collections.abc import Sequence
+
+from equikern.backends.kernels.binomial.pricer import KernelPricer
+from equikern.backends.kernels.device import KernelDevice
+from equikern.backends.opencl import trust
+from equikern.plugin import Backend, Capabilities, Device, Options, hookimpl
+
+EQUIKERN_API = 1
+
+
+class OpenCLBackend(Backend):
+    name = "opencl"
+
+    def startup_seconds(self) -> float:
+        return 0.4 if trust.probed_before() else 3.0
+
+    def recognises(self, array: object) -> bool:
+        arrays = sys.modules.get("pyopencl.array")
+        return arrays is not None and isinstance(array, arrays.Array)
+
+    def devices(self) -> Sequence[Device]:
+        trust.check_drivers()
+        from equikern.backends.opencl.device import trusted_devices
+
+        return trusted_devices()
+
+
+@hookimpl
+def equikern_backends() -> list[Backend]:
+    return [OpenCLBackend()]
+
+
+@hookimpl
+def equikern_implementation(
+    workload: str, device: Device, capabilities: Capabilities, options: Options
+) -> KernelPricer | None:
+    if (workload, device.backend) == ("binomial", "opencl") and isinstance(device, KernelDevice):
+        return KernelPricer(device, capabilities, options)
+    return None

@@ -1,0 +1,132 @@
+"""Decides which OpenCL devices to trust, without loading a driver into this process.
+
+A driver can abort the process while it lists devices or links a kernel, or can miscompile. So it
+first has to pass probe.py in a child process. Passes are kept on disk; failures are not, so that a
+repair takes effect at once.
+"""
+
+import functools
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Collection
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+from equikern.core import caches, forks
+from equikern.core.errors import BackendUnavailable, DeviceError
+
+PROBE_SECONDS = 60
+
+_failures: dict[str, DeviceError] = {}
+_passes: set[str] = set()
+
+
+def probed_before() -> bool:
+    return caches.load(_record()) is not None
+
+
+def check_drivers() -> None:
+    """Raise unless it is safe to list the devices in this process."""
+    forks.refuse_if_inherited("pyopencl")
+    if find_spec("pyopencl") is None:
+        raise BackendUnavailable("pyopencl is not installed", "Run `pip install pyopencl`.")
+    if (stored := caches.load(_record())) is None:
+        _probe()
+    else:
+        _passes.update(json.loads(stored))
+
+
+def failures_among(keys: Collection[str]) -> dict[str, DeviceError]:
+    """Why each of these devices must not be used. Those that have not passed are tried now."""
+    if any(key not in _passes and key not in _failures for key in keys):
+        _probe()
+    unseen = DeviceError("a child process did not find this device", "Check its driver.")
+    return {key: _failures.get(key, unseen) for key in keys if key not in _passes}
+
+
+def no_device() -> BackendUnavailable:
+    return BackendUnavailable(
+        "no OpenCL driver offers a device",
+        "Install your GPU's OpenCL driver, or PoCL for the CPU (on Linux x86-64, "
+        "`pip install pocl-binary-distribution`). PoCL needs a writable cache: see POCL_CACHE_DIR.",
+    )
+
+
+def _probe() -> None:
+    """Try every device that has no verdict yet. After a crash, go on with the next one."""
+    while True:
+        facts, ending = _run_child(skip=[*_passes, *_failures])
+        if not facts:
+            raise DeviceError(
+                f"OpenCL failed while listing its devices, in a child process ({ending})",
+                "Repair or remove the faulty driver, or point OCL_ICD_VENDORS at a sound one.",
+            )
+        if not facts[0]["listed"]:
+            raise no_device()
+        _passes.update(fact["passed"] for fact in facts if "passed" in fact)
+        _failures.update({f["failed"]: _failure(f["why"]) for f in facts if "failed" in f})
+        if "trying" not in facts[-1]:
+            break
+        _failures[facts[-1]["trying"]] = _failure(ending)
+    if _passes:
+        caches.store(_record(), json.dumps(sorted(_passes)).encode())
+
+
+def _failure(why: str) -> DeviceError:
+    remedy = "Upgrade or remove its driver."
+    if "link" in why.lower() and not shutil.which("ld"):
+        remedy = "PoCL needs the system linker, ld, on the PATH: install binutils."
+    return DeviceError(f"the device failed a known-answer test in a child process ({why})", remedy)
+
+
+def _run_child(skip: list[str]) -> tuple[list[dict[str, str]], str]:
+    """What the child reported, and how it ended."""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    environment |= {"PYOPENCL_NO_CACHE": "1"}
+    command = [sys.executable, "-P", "-m", f"{__package__}.probe"]
+    try:
+        child = subprocess.run(
+            command,
+            input=json.dumps(skip).encode(),
+            capture_output=True,
+            env=environment,
+            timeout=PROBE_SECONDS,
+            check=False,
+        )
+        output, complaints = child.stdout, child.stderr
+        code = child.returncode
+        ending = f"killed by signal {-code}" if code < 0 else f"exit status {code}"
+    except subprocess.TimeoutExpired as timeout:
+        output, complaints = timeout.stdout or b"", timeout.stderr or b""
+        ending = f"no answer in {PROBE_SECONDS} s"
+    last_words = " ".join(complaints.decode(errors="replace").strip().splitlines()[-3:])
+    lines = output.decode(errors="replace").splitlines()
+    facts = [json.loads(line[6:]) for line in lines if line.startswith("probe {")]
+    return facts, f"{ending}: {last_words[-400:]}" if last_words else ending
+
+
+@functools.cache
+def _record() -> Path:
+    """The file of passes, named by all that can be seen of the drivers without loading them."""
+    settings = sorted(item for item in os.environ.items() if item[0].startswith(_DRIVER_VARIABLES))
+    places = ["/etc/OpenCL/vendors", os.path.join(sys.prefix, "etc/OpenCL/vendors")]
+    places += [os.environ.get(name, "") for name in ("OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH")]
+    if (spec := find_spec("pyopencl")) and spec.origin:
+        places += [spec.origin, os.path.join(os.path.dirname(spec.origin), ".libs")]
+    # ld.so.cache changes whenever a system library, such as a driver or its LLVM, is upgraded.
+    files = [Path(__file__).with_name("probe.cl"), Path("/etc/ld.so.cache")]
+    for place in map(Path, filter(None, places)):
+        files += [place, *sorted(place.glob("*"))]
+    stamps = []
+    for file in files:
+        with suppress(OSError):
+            stamps.append((str(file), file.stat().st_mtime_ns, file.stat().st_size))
+    return caches.cache_path(".passes", platform.node(), shutil.which("ld"), settings, stamps)
+
+
+_DRIVER_VARIABLES = ("OCL_", "OPENCL_", "POCL_", "OCLGRIND_", "LD_LIBRARY_PATH", "LD_PRELOAD")
