@@ -33,7 +33,9 @@ KERNEL build_lattices(CONTRACT_ARGUMENTS, int count, int steps, GLOBAL Lattice *
         Put put = equivalent_put(CONTRACTS, row);
         double dt = put.expiry / steps;
         double spread = fmin(fmax(put.volatility * sqrt(dt), MIN_SPREAD), MAX_SPREAD);
-        double growth = put.rate == put.dividend_yield ? 0 : put.rate * dt - put.dividend_yield * dt;
+        // Fused, the difference of two equal products would not be 0.
+        double carry = put.rate * dt - put.dividend_yield * dt;
+        double growth = put.rate == put.dividend_yield ? 0 : carry;
         double drift = fabs(growth) >= spread ? growth : 0;
         double excess = growth - drift;
         double up_probability = exp(excess - spread) * expm1(-excess - spread) / expm1(-2 * spread);

@@ -59,15 +59,17 @@ KERNEL value_solo(VALUING_ARGUMENTS, GLOBAL const Window *windows, int max_depth
         Lattice lattice = lattices[row];
         Window window = windows[row];
         Step step = step_of(lattice);
+        Kink kink = kink_of(lattice, step, window);
         int depth = (nodes_in(window) + LANES - 1) / LANES;
 
         for (int lane = 0; lane < LANES; lane++) {
             for (int i = 0; i < depth; i++) {
                 int level = window.bottom + 2 * (lane * depth + i);
-                real source = source_at(level, lattice, step, window);
+                real source = source_at(level, lattice, step, window, kink);
                 lanes_of(&cells[i].time_value)[lane] = before_passes(source, steps);
                 lanes_of(&cells[i].even_source)[lane] = source;
-                lanes_of(&cells[i].odd_source)[lane] = source_at(level + 1, lattice, step, window);
+                source = source_at(level + 1, lattice, step, window, kink);
+                lanes_of(&cells[i].odd_source)[lane] = source;
             }
         }
 
@@ -79,6 +81,7 @@ KERNEL value_solo(VALUING_ARGUMENTS, GLOBAL const Window *windows, int max_depth
         }
 
         int root = -window.bottom / 2;
-        values[row] = value_at_root(lattice, lanes_of(&cells[root % depth].time_value)[root / depth]);
+        real time_value = lanes_of(&cells[root % depth].time_value)[root / depth];
+        values[row] = value_at_root(lattice, time_value);
     }
 }

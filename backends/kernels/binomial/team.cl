@@ -50,13 +50,14 @@ KERNEL value_team(VALUING_ARGUMENTS, GLOBAL const Window *windows, int team_size
         Window window = {0, -1};
         if (row >= 0) window = windows[row];
         Step step = step_of(lattice);
+        Kink kink = kink_of(lattice, step, window);
         int lowest = window.bottom + 2 * TILE * place;
 
         real nodes[TILE], even_sources[TILE], odd_sources[TILE];
 #pragma unroll
         for (int i = 0; i < TILE; i++) {
-            even_sources[i] = source_at(lowest + 2 * i, lattice, step, window);
-            odd_sources[i] = source_at(lowest + 2 * i + 1, lattice, step, window);
+            even_sources[i] = source_at(lowest + 2 * i, lattice, step, window, kink);
+            odd_sources[i] = source_at(lowest + 2 * i + 1, lattice, step, window, kink);
             nodes[i] = before_passes(even_sources[i], steps);
         }
 

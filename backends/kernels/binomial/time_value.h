@@ -36,16 +36,32 @@ FUNCTION Step step_of(Lattice lattice) {
     return step;
 }
 
+// The two levels either side of the strike, where the payoff bends, have sources of their own.
+typedef struct {
+    int level;  // the highest in the money
+    real extra;  // what that level gains, beyond the rule for the levels below
+    real above;  // the source one level up
+} Kink;
+
+FUNCTION Kink kink_of(Lattice lattice, Step step, Window window) {
+    real strike_level = -lattice.log_moneyness / lattice.spread;
+    real level = floor(fmin(fmax(strike_level, (real)(window.bottom - 2)), (real)(window.top + 1)));
+    real log_spot = MULTIPLY_ADD(level, lattice.spread, lattice.log_moneyness);
+    Kink kink;
+    kink.level = (int)level;
+    kink.extra = (0.5f + step.up) * expm1(log_spot + lattice.spread);
+    kink.above = (0.5f + step.down) * -expm1(log_spot);
+    return kink;
+}
+
 // Minus infinity outside the window pins those nodes to 0, so a kernel may run over any range of
 // levels that covers the window, and get the same bits.
-FUNCTION real source_at(int level, Lattice lattice, Step step, Window window) {
+FUNCTION real source_at(int level, Lattice lattice, Step step, Window window, Kink kink) {
     if (level < window.bottom || level > window.top) return -INFINITY;
-    real here = MULTIPLY_ADD((real)level, lattice.spread, lattice.log_moneyness);
-    real below = here - lattice.spread, above = here + lattice.spread;
-    if (below >= 0) return 0;
-    if (here > 0) return (0.5f + step.down) * -expm1(below);
-    real source = MULTIPLY_ADD(step.stock_loss, exp(here), -step.strike_loss);
-    return above > 0 ? MULTIPLY_ADD(0.5f + step.up, expm1(above), source) : source;
+    if (level > kink.level) return level == kink.level + 1 ? kink.above : 0;
+    real spot = exp(MULTIPLY_ADD((real)level, lattice.spread, lattice.log_moneyness));
+    real source = MULTIPLY_ADD(step.stock_loss, spot, -step.strike_loss);
+    return level == kink.level ? source + kink.extra : source;
 }
 
 // A pass takes two steps, from even levels to even levels. An odd count starts with one more.

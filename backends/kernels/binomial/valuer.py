@@ -1,5 +1,6 @@
 """Values lattices that lie on a device: sorts them by route, and runs each route's kernel."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,6 +19,9 @@ DRIFTING_DEVIATIONS = 7.5
 
 _TEAM_SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 16, 32, 42, 64, 128, ROUTE_DRIFTING - 1)
 """Each is the largest that fits its number of teams into a warp or a usual group."""
+_WORTH_SORTING = 0.75
+"""Options that fill this share of the widest team, on average, all run in teams of that size."""
+_SAMPLING = 61
 _MAX_SCRATCH_BYTES = 2**27
 _MIN_MAILBOX = 256
 _FIRST_LAUNCH_NODES = 5e8
@@ -61,20 +65,24 @@ class Valuer:
         return values
 
     def _sort(self, routes: np.ndarray) -> Iterator[tuple[int, np.ndarray | None]]:
-        """Each route that is taken, rounded up to a team size, with its rows; None for all."""
+        """Groups of like routes: the widest of each, and its rows, or None for all."""
         least, most = int(routes.min()), int(routes.max())
+        stationary = least > ROUTE_EUROPEAN and most < ROUTE_DRIFTING
+        if least == most or (stationary and routes[::_SAMPLING].mean() >= _WORTH_SORTING * most):
+            yield most, None
+            return
         sizes = _TEAM_SIZES[-1:] if self._capabilities.simd else _TEAM_SIZES
-        low = 0
-        for high in (ROUTE_EUROPEAN, *sizes, ROUTE_DRIFTING):
-            if low <= least and most <= high:
-                yield most, None
-            elif low <= most and least <= high and (chosen := (routes >= low) & (routes <= high)).any():
-                if self._capabilities.scatter:
-                    rows = np.flatnonzero(chosen)
-                else:  # each option keeps its own slot
-                    rows = np.where(chosen, np.arange(len(routes)), -1)
-                yield int((routes * chosen).max()), rows.astype(_INDEX)
-            low = high + 1
+        for below, high in itertools.pairwise((-1, ROUTE_EUROPEAN, *sizes, ROUTE_DRIFTING)):
+            if high < least or below >= most:
+                continue
+            chosen = (routes > below) & (routes <= high)
+            if not chosen.any():
+                continue
+            if self._capabilities.scatter:
+                rows = np.flatnonzero(chosen)
+            else:  # each option keeps its own slot
+                rows = np.where(chosen, np.arange(len(routes)), -1)
+            yield int((routes * chosen).max()), rows.astype(_INDEX)
 
     def _plan(self, route: int, steps: int, windows: Buffer) -> Plan:
         group_size = self._launcher.group_size

@@ -1,0 +1,61 @@
+"""Other pricers, each wrapped as a function of no arguments that prices a batch of puts."""
+
+import ctypes
+
+import numpy as np
+
+
+def quantlib(batch, steps):
+    """QuantLib's CRR engine. Expiries are rounded to days, which does not change its time."""
+    import QuantLib as ql
+
+    today, days = ql.Settings.instance().evaluationDate, ql.Actual365Fixed()
+    options = []
+    for strike, expiry, rate, volatility in zip(
+        *(batch[name] for name in ("strike", "expiry", "rate", "volatility")), strict=True
+    ):
+        process = ql.BlackScholesProcess(
+            ql.QuoteHandle(ql.SimpleQuote(batch["spot"])),
+            ql.YieldTermStructureHandle(ql.FlatForward(today, rate, days)),
+            ql.BlackVolTermStructureHandle(
+                ql.BlackConstantVol(today, ql.NullCalendar(), volatility, days)
+            ),
+        )
+        option = ql.VanillaOption(
+            ql.PlainVanillaPayoff(ql.Option.Put, strike),
+            ql.AmericanExercise(today, today + round(365 * expiry)),
+        )
+        option.setPricingEngine(ql.BinomialVanillaEngine(process, "crr", steps))
+        options.append(option)
+
+    def run():
+        for option in options:
+            option.recalculate()
+        return np.array([option.NPV() for option in options])
+
+    return run
+
+
+def fastvol(library, batch, steps, dtype, xp=np, gpu=False):
+    """fastvol's C interface, from a shared library. `xp` is where the arrays lie."""
+    count = len(batch["strike"])
+    columns = [batch["spot"], batch["strike"], ord("p")]
+    columns += [batch["expiry"], batch["volatility"], batch["rate"], 0.0]
+    arrays = [
+        xp.asarray(np.full(count, column, np.uint8 if place == 2 else dtype))
+        for place, column in enumerate(columns)
+    ]
+    prices = xp.empty(count, dtype)
+    name = f"american_bopm_price_fp{8 * prices.itemsize}_{'cuda' if gpu else 'batch'}"
+    function = getattr(ctypes.CDLL(library), name)
+    # The default stream, device 0, where the arrays lie, not pinned, and wait for the end.
+    placement = (None, 0, xp is not np, False, True) if gpu else ()
+
+    def address(array):
+        return ctypes.c_void_p(array.ctypes.data if xp is np else array.data.ptr)
+
+    def run():
+        function(*map(address, arrays), steps, ctypes.c_size_t(count), address(prices), *placement)
+        return prices
+
+    return run

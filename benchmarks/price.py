@@ -1,0 +1,122 @@
+"""Times `ek.price` on the standard batch on every device here, beside its peers.
+
+    python benchmarks/price.py [--only gpu] [--fastvol-cpu LIBRARY] [--fastvol-cuda LIBRARY]
+
+Each figure is the median of warm calls. CPU paths are in CPU time, summed over the cores.
+"""
+
+import argparse
+import statistics
+import time
+
+import numpy as np
+import peers
+from standard_batch import COUNT, STEPS, convert_arrays, standard_batch
+
+import equikern as ek
+
+CHECKED = 512
+"""Options whose prices are compared with the NumPy backend's."""
+QUANTLIB_COUNT = 256
+FASTVOL_CPU_COUNT = 16_384
+
+
+def median_seconds(run, clock, repeats):
+    prices = run()
+    times = []
+    for _ in range(repeats):
+        start = clock()
+        run()
+        times.append(clock() - start)
+    return statistics.median(times), prices
+
+
+def ours(batch, backend, dtype):
+    return lambda: ek.price(**batch, steps=STEPS, dtype=dtype, backend=backend)
+
+
+def first(batch, count):
+    return convert_arrays(batch, lambda array: array[:count])
+
+
+def cpu_table(devices, batch, error_of, fastvol):
+    paths = {"QuantLib CRR": (peers.quantlib(first(batch, QUANTLIB_COUNT), STEPS), 3)}
+    if fastvol:
+        part = first(batch, FASTVOL_CPU_COUNT)
+        paths["fastvol, float64"] = (peers.fastvol(fastvol, part, STEPS, "float64"), 3)
+    for device in devices:
+        for dtype in ("float64", "float32") if device != "numpy" else ("float64",):
+            paths[f"{device}, {dtype}"] = (ours(batch, device, dtype), 1 if device == "numpy" else 5)
+    print("\n| path | CPU µs an option | times QuantLib | worst error |\n| --- | --- | --- | --- |")
+    baseline = None
+    for name, (run, repeats) in paths.items():
+        seconds, prices = median_seconds(run, time.process_time, repeats)
+        each = seconds / len(prices)
+        error = error_of(prices) if baseline else "another tree"
+        baseline = baseline or each
+        print(f"| {name} | {each * 1e6:,.1f} | {baseline / each:.0f} | {error} |", flush=True)
+
+
+def gpu_table(devices, batch, error_of, fastvol):
+    places = {"NumPy": np}
+    if any(device.startswith("cuda") for device in devices):
+        import cupy
+
+        places = {"CuPy": cupy, "NumPy": np}
+
+    def waited(run, xp):
+        def run_and_wait():
+            prices = run()
+            if xp is not np:
+                xp.cuda.get_current_stream().synchronize()
+            return prices
+
+        return run_and_wait
+
+    print("\n| path | inputs | ms | M options/s | times fastvol | worst error |")
+    print("| --- | --- | --- | --- | --- | --- |")
+    for dtype in ("float64", "float32"):
+        for place, xp in places.items():
+            paths = {}
+            if fastvol:
+                paths["fastvol"] = peers.fastvol(fastvol, batch, STEPS, dtype, xp, gpu=True)
+            for device in devices:
+                if xp is np or device.startswith("cuda"):
+                    paths[device] = ours(convert_arrays(batch, xp.asarray), device, dtype)
+            baseline = None
+            for name, run in paths.items():
+                seconds, prices = median_seconds(waited(run, xp), time.perf_counter, 31)
+                baseline = seconds if name == "fastvol" else baseline
+                ratio = f"{baseline / seconds:.1f}" if baseline else ""
+                error = error_of(prices if xp is np else prices.get())
+                speed = f"{seconds * 1e3:.2f} | {COUNT / seconds / 1e6:.1f}"
+                print(f"| {name}, {dtype} | {place} | {speed} | {ratio} | {error} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--only", choices=["cpu", "gpu"])
+    parser.add_argument("--fastvol-cpu", help="fastvol's CPU code, as a shared library")
+    parser.add_argument("--fastvol-cuda", help="fastvol's CUDA code, as a shared library")
+    settings = parser.parse_args()
+
+    batch = standard_batch()
+    reference = ours(first(batch, CHECKED), "numpy", "float64")()
+    scale = np.maximum(batch["spot"], batch["strike"][:CHECKED])
+
+    def error_of(prices):
+        return f"{np.max(np.abs(prices[:CHECKED] - reference) / scale):.0e}"
+
+    available = [device for device in ek.devices() if device.available]
+    for device in available:
+        print(f"{device.name}: {device.description}")
+    gpus = [d.name for d in available if d.name.startswith(("cuda", "opencl:gpu"))]
+    if gpus and settings.only != "cpu":
+        gpu_table(gpus, batch, error_of, settings.fastvol_cuda)
+    if settings.only != "gpu":
+        cpus = [device.name for device in available if device.name not in gpus]
+        cpu_table(cpus, batch, error_of, settings.fastvol_cpu)
+
+
+if __name__ == "__main__":
+    main()
