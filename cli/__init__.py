@@ -1,0 +1,1 @@
+"""The `equikern` command: a file for each subcommand, and what they share."""

@@ -1,0 +1,1 @@
+"""Reads and writes tables. It knows no workload."""

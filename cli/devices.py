@@ -1,0 +1,47 @@
+"""`equikern devices`."""
+
+import dataclasses
+import shutil
+import textwrap
+
+import pyarrow as pa
+
+from equikern.cli.terminal import FormatOption, choose_format, emit
+from equikern.core import inventory
+from equikern.core.devices import Capabilities
+from equikern.core.options import SWITCHES
+from equikern.tables.writing import Format, printable
+
+
+def devices(form: FormatOption = None) -> None:
+    """List every device, and why any backend or plugin cannot be used."""
+    form = choose_format(form)
+    listing = inventory.devices()
+    if form is not Format.TABLE:
+        emit(pa.Table.from_pylist([_record(device) for device in listing]), form)
+        return
+    # Reasons and remedies are sentences, which a grid of cells would make unreadable.
+    margin = max((len(device.name) for device in listing), default=0) + 2
+    width = max(shutil.get_terminal_size().columns - margin, 40)
+    for device in listing:
+        lines = [
+            line for text in _summary(device) for line in textwrap.wrap(printable(text), width)
+        ]
+        print(printable(device.name).ljust(margin) + f"\n{' ' * margin}".join(lines))
+
+
+def _record(device: inventory.DeviceInfo) -> dict[str, object]:
+    record = dict(vars(device), workloads=" ".join(device.workloads))
+    capabilities = record.pop("capabilities")
+    fields = dataclasses.fields(Capabilities)
+    return record | {field.name: getattr(capabilities, field.name, None) for field in fields}
+
+
+def _summary(device: inventory.DeviceInfo) -> list[str]:
+    if not device.available:
+        return [device.description, f"not available: {device.reason}", device.remedy]
+    abilities = [name for name in SWITCHES if getattr(device.capabilities, name)]
+    return [
+        device.description or "available",
+        f"runs: {', '.join(device.workloads) or 'nothing'}; has: {', '.join(abilities) or 'none'}",
+    ]

@@ -1,0 +1,29 @@
+"""The entry point: gathers the subcommands, and turns errors into messages and exit statuses."""
+
+import sys
+import warnings
+
+import typer
+
+from equikern.cli.devices import devices
+from equikern.cli.price import price
+from equikern.cli.terminal import note
+from equikern.core.errors import EquikernError
+
+app = typer.Typer(
+    help="One call, any device, the same answer.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(price)
+app.command()(devices)
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+    try:
+        app(prog_name="equikern")
+    except EquikernError as error:
+        note(f"error: {error}")
+        sys.exit(2)

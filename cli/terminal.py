@@ -1,0 +1,54 @@
+"""Where a command's output goes: results to standard output or a file, the rest to stderr."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from equikern.core.errors import InputError
+from equikern.tables.writing import Format, printable, whole_file, write_table
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+FormatOption = Annotated[
+    Format | None,
+    typer.Option("--format", help="By default a table on a terminal, and CSV in a pipe."),
+]
+BackendOption = Annotated[
+    str | None, typer.Option(help="A backend or device, as `equikern devices` lists them.")
+]
+
+_SUFFIXES = {".csv": Format.CSV, ".json": Format.JSON, "": Format.CSV}
+
+
+def note(message: str) -> None:
+    print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr, flush=True)
+
+
+def choose_format(form: Format | None, out: Path | None = None) -> Format:
+    """Also checks `out`, so that a long job does not end with nowhere to go."""
+    if out is None:
+        return form or (Format.TABLE if sys.stdout.isatty() else Format.CSV)
+    if out.is_dir() or not os.access(out if out.exists() else out.parent, os.W_OK):
+        raise InputError(f"cannot write {out}", "Name a file in a folder that you can write to.")
+    if form is None and out.suffix.lower() not in _SUFFIXES:
+        raise InputError(f"cannot tell the format of {out}", "Use .csv or .json, or give --format.")
+    return form or _SUFFIXES[out.suffix.lower()]
+
+
+def emit(table: "pa.Table", form: Format, out: Path | None = None) -> None:
+    if out is not None:
+        with whole_file(out) as stream:
+            write_table(table, stream, form)
+        return
+    try:
+        write_table(table, sys.stdout, form)
+        sys.stdout.flush()
+    except (OSError, UnicodeEncodeError) as error:
+        # Python flushes again at exit, and would complain of the same thing.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # the reader has had enough
+            raise InputError(f"cannot write the result: {error}", "Try --out FILE.") from None

@@ -1,0 +1,96 @@
+"""Reads a comma-separated file in UTF-8, losing nothing."""
+
+import csv
+import io
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+
+from equikern.core.errors import InputError
+from equikern.tables.table import Sheet
+
+MAX_FILE_BYTES = 2**30
+"""The whole file is held in memory."""
+MAX_COLUMNS = 1024
+
+
+def read_csv(path: Path) -> Sheet:
+    """The first line is the header. Empty lines are passed over; ragged rows are kept."""
+    content = _read_utf8(path)
+    ragged: dict[int, str] = {}
+
+    def set_aside(row: arrow_csv.InvalidRow) -> str:
+        ragged[row.number - 2] = row.text
+        return "skip"
+
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(content),
+            # One thread, or pyarrow cannot number the rows.
+            arrow_csv.ReadOptions(autogenerate_column_names=True, use_threads=False),
+            arrow_csv.ParseOptions(newlines_in_values=True, invalid_row_handler=set_aside),
+            arrow_csv.ConvertOptions(
+                column_types={f"f{place}": pa.string() for place in range(MAX_COLUMNS)}
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        raise InputError(
+            f"cannot read {path} as CSV: {error}",
+            "It needs a header line, and a closing quote for each opening one.",
+        ) from None
+    if table.num_columns > MAX_COLUMNS:
+        raise InputError(
+            f"{path} has {table.num_columns:,} columns", f"The limit is {MAX_COLUMNS}."
+        )
+    table = table.slice(1).rename_columns([column[0].as_py() for column in table.columns])
+    sheet = _with_ragged_rows(str(path), table, ragged)
+    # A quote that is never closed takes the rest of the file into its cell, with no complaint.
+    last_row = [column[-1].as_py() for column in sheet.table.columns if len(column)]
+    if any(cell.endswith("\n") for cell in last_row) and not content.rstrip().endswith(b'"'):
+        raise InputError(f"row {sheet.table.num_rows} of {path} has an unclosed quote", "Close it.")
+    return sheet
+
+
+def _read_utf8(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            too_large = path.stat().st_size > MAX_FILE_BYTES
+            content = b"" if too_large else file.read(MAX_FILE_BYTES + 1)
+        if too_large or len(content) > MAX_FILE_BYTES:
+            raise InputError(f"{path} is larger than 1 GiB", "Split it into smaller files.")
+        content.decode("utf-8")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}", "Check the path.") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"line {line} of {path} is not UTF-8", "Save it as CSV in UTF-8."
+        ) from None
+    # pyarrow takes a lone header with no line end for an empty file.
+    return content if content.endswith(b"\n") else content + b"\n"
+
+
+def _with_ragged_rows(source: str, table: pa.Table, ragged: dict[int, str]) -> Sheet:
+    """Put them back in place: short ones padded, long ones with the surplus in the last cell."""
+    if not ragged:
+        return Sheet(source, table)
+    width = table.num_columns
+    counts, rows = {}, []
+    for place, text in ragged.items():
+        try:
+            cells = next(csv.reader(io.StringIO(text + "\n")))
+        except csv.Error as error:
+            raise InputError(
+                f"cannot read row {place + 1} of {source}: {error}", "Look for an unclosed quote."
+            ) from None
+        counts[place] = len(cells)
+        cells += [""] * (width - len(cells))
+        rows.append([*cells[: width - 1], ",".join(cells[width - 1 :])])
+    columns = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
+    both = pa.concat_tables([table, pa.Table.from_arrays(columns, names=table.column_names)])
+    is_ragged = np.zeros(both.num_rows, bool)
+    is_ragged[list(ragged)] = True
+    places = np.argsort(is_ragged, kind="stable")
+    return Sheet(source, both.take(np.argsort(places)), counts)
