@@ -46,7 +46,10 @@ def cpu_table(devices, batch, error_of, fastvol):
         paths["fastvol, float64"] = (peers.fastvol(fastvol, part, STEPS, "float64"), 3)
     for device in devices:
         for dtype in ("float64", "float32") if device != "numpy" else ("float64",):
-            paths[f"{device}, {dtype}"] = (ours(batch, device, dtype), 1 if device == "numpy" else 5)
+            paths[f"{device}, {dtype}"] = (
+                ours(batch, device, dtype),
+                1 if device == "numpy" else 5,
+            )
     print("\n| path | CPU µs an option | times QuantLib | worst error |\n| --- | --- | --- | --- |")
     baseline = None
     for name, (run, repeats) in paths.items():
@@ -89,7 +92,7 @@ def gpu_table(devices, batch, error_of, fastvol):
                 baseline = seconds if name == "fastvol" else baseline
                 ratio = f"{baseline / seconds:.1f}" if baseline else ""
                 error = error_of(prices if xp is np else prices.get())
-                speed = f"{seconds * 1e3:.2f} | {COUNT / seconds / 1e6:.1f}"
+                speed = f"{seconds * 1e3:.2f} | {len(prices) / seconds / 1e6:.1f}"
                 print(f"| {name}, {dtype} | {place} | {speed} | {ratio} | {error} |", flush=True)
 
 
@@ -98,9 +101,10 @@ def main():
     parser.add_argument("--only", choices=["cpu", "gpu"])
     parser.add_argument("--fastvol-cpu", help="fastvol's CPU code, as a shared library")
     parser.add_argument("--fastvol-cuda", help="fastvol's CUDA code, as a shared library")
+    parser.add_argument("--count", type=int, default=COUNT, help="options in the batch")
     settings = parser.parse_args()
 
-    batch = standard_batch()
+    batch = standard_batch(settings.count)
     reference = ours(first(batch, CHECKED), "numpy", "float64")()
     scale = np.maximum(batch["spot"], batch["strike"][:CHECKED])
 

@@ -7,9 +7,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from equikern.core.config import Config
+from equikern.core.devices import Device
 from equikern.core.engines import Engine
 from equikern.core.errors import InputError
-from equikern.core.devices import Device
 from equikern.core.options import Options, parse_options
 from equikern.core.registry import Registry, current
 

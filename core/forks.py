@@ -31,7 +31,7 @@ def refuse_if_inherited(library: str) -> None:
     """Raise if this process was forked after `library` was imported, by us or by the user."""
     if library in _inherited_modules:
         raise BackendUnavailable(
-            f"this process was forked after {library} was loaded, and its driver cannot survive that",
+            f"this process was forked after {library} was loaded, which breaks its driver",
             'Start workers with the "spawn" or "forkserver" method, or use the numpy backend.',
         )
 

@@ -105,7 +105,7 @@ def _register(module: object) -> Any:
     return manager.hook
 
 
-def _collect(hook: Callable[[], Any], kind: type[T]) -> tuple[T, ...]:
+def _collect(hook: Callable[[], Any], kind: type) -> tuple[Any, ...]:
     items = tuple(hook() or ())
     for item in items:
         if not isinstance(item, kind):

@@ -4,7 +4,15 @@ import numpy as np
 
 
 def full_tree(
-    right, spot, strike, expiry, rate, volatility, dividend_yield=0.0, exercise="american", steps=1000
+    right,
+    spot,
+    strike,
+    expiry,
+    rate,
+    volatility,
+    dividend_yield=0.0,
+    exercise="american",
+    steps=1000,
 ):
     """One option's price. Calls are rolled back as calls, so the spot must stay below 1e4900."""
     wide = np.longdouble

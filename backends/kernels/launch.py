@@ -31,7 +31,9 @@ class Launcher:
         usual = 1 if capabilities.simd else min(_GPU_GROUP, capabilities.max_work_group)
         self._group = _shape(options.work_group or (usual,))
         self.group_size = math.prod(self._group)
-        self._check("work_group", self._group, hardware.max_group_shape, capabilities.max_work_group)
+        self._check(
+            "work_group", self._group, hardware.max_group_shape, capabilities.max_work_group
+        )
         self._most_groups = min(hardware.max_grid_shape[0], MAX_THREADS // self.group_size)
         self._grid: Shape | None = None
         if options.grid or options.threads:
@@ -78,7 +80,12 @@ class Pace:
         self._work = work
 
     def run(
-        self, launch: Callable[[int, int], None], count: int, work_each: float, least: int, most: int
+        self,
+        launch: Callable[[int, int], None],
+        count: int,
+        work_each: float,
+        least: int,
+        most: int,
     ) -> None:
         """Cover `count` items with calls of `launch(first, size)`, which must wait for the device.
 

@@ -79,8 +79,9 @@ def _value_european(block: Block) -> np.ndarray:
     np.cumsum(np.log((steps - ups[:-1]) / ups[1:]) + log_odds, axis=1, out=log_weights[:, 1:])
     weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
     payoffs = _payoff(moneyness + steps * drift + (2 * ups - steps) * spread)
-    mean: np.ndarray = (weights * payoffs).sum(axis=1) / weights.sum(axis=1)
-    return mean * np.exp(-steps * block.column("rate"))
+    mean = (weights * payoffs).sum(axis=1) / weights.sum(axis=1)
+    values: np.ndarray = mean * np.exp(-steps * block.column("rate"))
+    return values
 
 
 def _value_american(block: Block) -> np.ndarray:

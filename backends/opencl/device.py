@@ -20,7 +20,7 @@ from equikern.backends.opencl import trust
 from equikern.backends.opencl.drivers import list_devices
 from equikern.core import caches, forks
 from equikern.core.devices import Array, Capabilities
-from equikern.core.errors import DeviceError, InputError, Unsupported
+from equikern.core.errors import DeviceError
 
 _KINDS: dict[Literal["gpu", "accelerator", "cpu"], int] = {
     "gpu": cl.device_type.GPU,
@@ -115,12 +115,12 @@ class OpenCLDevice(KernelDevice):
                     stack.enter_context(filelock.FileLock(path, timeout=_COMPILER_LOCK_SECONDS))
             yield
 
-    def holds(self, array: object) -> bool:
-        return isinstance(array, cl_array.Array) and self.handle in array.context.devices
+    def holds(self, array: Any) -> bool:
+        return self.handle in array.context.devices
 
     def asarray(self, array: Array) -> np.ndarray:
-        if not isinstance(array, cl_array.Array):
-            return np.asarray(array)
+        if isinstance(array, np.ndarray):
+            return array
         queue = array.queue or cl.CommandQueue(array.context)
         if array.flags.forc:
             return np.asarray(array.get(queue=queue))
@@ -159,7 +159,8 @@ class OpenCLDevice(KernelDevice):
                 # NVIDIA's compiler logs a remark about inlining for every kernel.
                 if warp_size:
                     warnings.simplefilter("ignore", cl.CompilerWarning)
-                return cl.Program(context, source).build()
+                built: cl.Program = cl.Program(context, source).build()
+                return built
         except cl.Error as error:
             raise DeviceError(
                 f"{self.name} could not build {program.files[-1].name}: {error}",

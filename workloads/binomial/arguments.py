@@ -51,7 +51,7 @@ def as_array(name: str, value: object, residence: Residence) -> Array:
         if isinstance(value, np.ndarray):
             return value if np.ma.is_masked(value) else np.asarray(value)
         if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
-            return np.from_dlpack(value)  # type: ignore[arg-type]
+            return np.from_dlpack(value)
         if isinstance(value, list | tuple):
             array = np.asarray(value)
             # NumPy would make text of the numbers in [1.5, "x"], and 1.0 of the True in [2., True].

@@ -120,7 +120,9 @@ def _extremes(columns: Mapping[str, Array], residence: Residence) -> dict[str, t
             pending[name] = (column.min(), column.max())
     if pending:
         stacked = residence.xp.stack([bound for pair in pending.values() for bound in pair])
-        for name, (least, most) in zip(pending, residence.to_host(stacked).reshape(-1, 2), strict=True):
+        for name, (least, most) in zip(
+            pending, residence.to_host(stacked).reshape(-1, 2), strict=True
+        ):
             extremes[name] = (float(least), float(most))
     return extremes
 

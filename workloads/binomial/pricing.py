@@ -127,7 +127,11 @@ class Priced:
 
 
 def check_method(steps: object, tree: object, dtype: DTypeLike) -> Method:
-    if isinstance(steps, bool) or not isinstance(steps, Integral) or not 0 < int(steps) <= MAX_STEPS:
+    if (
+        isinstance(steps, bool)
+        or not isinstance(steps, Integral)
+        or not 0 < int(steps) <= MAX_STEPS
+    ):
         raise InputError(f"steps is {steps!r}", f"Give a whole number from 1 to {MAX_STEPS:,}.")
     if not isinstance(tree, str) or tree not in TREES:
         raise InputError(f"unknown tree {tree!r}", suggest(str(tree), TREES))

@@ -58,7 +58,9 @@ class Valuer:
         windows, values = device.empty(2 * count, _INDEX), device.empty(count, self._real)
         routes = device.empty(count, np.dtype(np.uint8))
         groups = launcher.groups_for(count)
-        launcher.launch(self.kernel("choose_routes"), groups, lattices, count, steps, windows, routes)
+        launcher.launch(
+            self.kernel("choose_routes"), groups, lattices, count, steps, windows, routes
+        )
         for route, rows in self._sort(device.to_host(device.as_array(routes))):
             plan = self._plan(route, steps, windows)
             self._run(plan, lattices, rows, count if rows is None else len(rows), steps, values)

@@ -1,0 +1,53 @@
+"""The kernel sources, as text and under NVRTC, which needs no GPU."""
+
+import re
+
+import numpy as np
+import pytest
+
+from equikern.backends.kernels.binomial.programs import main_program, team_program
+
+SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+WITHOUT_FLOAT64 = [main_program(SINGLE, False, False), *(team_program(SINGLE, m) for m in (0, 256))]
+WITH_FLOAT64 = [main_program(real, False, True) for real in (SINGLE, DOUBLE)]
+WITH_FLOAT64 += [team_program(DOUBLE, mailbox) for mailbox in (0, 256, 1024)]
+
+
+def label(program):
+    return f"{program.files[-1].name}-{program.real}-{program.defines[-1][1]}"
+
+
+@pytest.fixture
+def run_nvrtc(request):
+    if not request.config.getoption("nvrtc"):
+        pytest.importorskip("cupy", reason="NVRTC is reached through CuPy")
+    from equikern.backends.cuda.compiler import run_nvrtc
+
+    return run_nvrtc
+
+
+@pytest.mark.parametrize("program", WITHOUT_FLOAT64, ids=label)
+def test_float32_sources_have_no_double_not_even_a_literal(program):
+    for file in program.files:
+        code = re.sub(r"//.*", "", file.read_text())
+        assert "double" not in code
+        assert not re.findall(r"(?<![\w.])(?:\d+\.\d*(?:e-?\d+)?|\d+e-?\d+)(?![\w.])", code)
+
+
+def test_every_kernel_file_is_in_a_program():
+    used = {file for program in WITH_FLOAT64 for file in program.files}
+    assert used == set(next(iter(used)).parent.glob("*.[ch]*"))
+
+
+@pytest.mark.parametrize("program", WITHOUT_FLOAT64 + WITH_FLOAT64, ids=label)
+def test_nvrtc_compiles_it_cleanly(run_nvrtc, program):
+    image, complaints = run_nvrtc(program.source("cuda"), "sm_90")
+    assert image.startswith(b"\x7fELF")
+    assert complaints == ""
+
+
+@pytest.mark.parametrize("program", WITHOUT_FLOAT64, ids=label)
+def test_nvrtc_finds_no_float64_in_float32_kernels(run_nvrtc, program):
+    ptx, _ = run_nvrtc(program.source("cuda"), "compute_90")
+    assert b".f32" in ptx
+    assert b".f64" not in ptx

@@ -1,0 +1,172 @@
+"""The command, as a user runs it."""
+
+import csv
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from equikern.cli.main import main
+from tests.full_tree import full_tree
+from tests.processes import ROOT, TIMEOUT
+from tests.samples import PUT, PUT_PRICE
+
+HEADER = "right,spot,strike,expiry,rate,volatility"
+ROW = "put,100,100,1,0.05,0.2"
+COMMAND = [sys.executable, "-m", "equikern"]
+
+
+@pytest.fixture
+def equikern(monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["equikern", *map(str, arguments)])
+        with pytest.raises(SystemExit) as caught:
+            main()
+        return caught.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def file_of(tmp_path):
+    def write(*lines):
+        (tmp_path / "options.csv").write_text("\n".join(lines), encoding="utf-8")
+        return tmp_path / "options.csv"
+
+    return write
+
+
+def rows_of(output):
+    return list(csv.DictReader(io.StringIO(output)))
+
+
+def test_the_example(equikern, device):
+    status, output, errors = equikern("price", f"{ROOT}/examples/options.csv", "--backend", device)
+    assert status == 0
+    assert f"priced 6 of 6 rows on {device}" in errors
+    for row in rows_of(output):
+        assert row.pop("status") == "ok"
+        price = float(row.pop("price"))
+        terms = {name: cell if cell.isalpha() else float(cell) for name, cell in row.items()}
+        assert price == pytest.approx(full_tree(**terms), abs=1e-8)
+
+
+def test_bad_rows_get_a_status_and_the_others_a_price(equikern, file_of):
+    bad = {
+        "pot,100,100,1,0.05,0.2,": "right must be",
+        "put,,100,1,0.05,0.2,": "spot must be",
+        'put,100,"1,204",1,0.05,0.2,': "strike must be",
+        "put,100,100,-1,0.05,0.2,": "expiry must be",
+        "put,100,100,1,-99,0.2,": "(rate * expiry) must be",
+        "put,100,100,1,0.05,nan,": "volatility must be",
+        "put,100,100,1,0.05,0.2,1:5": "dividends must be empty",
+        "put,100": "2 cells under a header of 7",
+        "put,100,1,204,1,0.05,0.2,": "8 cells under a header of 7",
+    }
+    status, output, _ = equikern("price", file_of(f"{HEADER},dividends", *bad, f"{ROW},"))
+    *refused, good = rows_of(output)
+    assert status == 1
+    assert float(good["price"]) == pytest.approx(PUT_PRICE)
+    for row, reason in zip(refused, bad.values(), strict=True):
+        assert row["price"] == ""
+        assert row["status"].startswith(f"invalid: {reason}")
+
+
+def test_columns_pass_through_untouched(equikern, file_of):
+    file = file_of(f"id,{HEADER.upper()},price,note", f'007,{ROW},1.50,"a, ""b"""')
+    (row,) = rows_of(equikern("price", file)[1])
+    assert list(row) == ["id", *HEADER.upper().split(","), "input_price", "note", "price", "status"]
+    assert (row["id"], row["input_price"], row["note"]) == ("007", "1.50", 'a, "b"')
+
+
+def test_rows_may_have_their_own_steps(equikern, file_of):
+    file = file_of(f"{HEADER},steps,tree", *(f"{ROW},{s}" for s in ("30,", ",crr", "0,", "30,oak")))
+    few, usual, none, oak = rows_of(equikern("price", file)[1])
+    assert float(few["price"]) == pytest.approx(full_tree(**PUT, steps=30))
+    assert float(usual["price"]) == pytest.approx(PUT_PRICE)
+    assert "steps must be" in none["status"]
+    assert "tree must be" in oak["status"]
+
+
+def test_flags_fill_in_and_replace_columns(equikern, file_of):
+    terms = {"spot": 90, "rate": -0.01, "volatility": 0.3, "exercise": "european", "steps": 40}
+    flags = [f"--{name}={value}" for name, value in terms.items()]
+    file = file_of("right,strike,expiry,spot", "-1,100,1,n/a")
+    _, output, _ = equikern("price", file, *flags, "--dividend-yield", 0.02, "--format", "json")
+    expected = full_tree(**PUT | terms, dividend_yield=0.02)
+    assert json.loads(output)[0]["price"] == pytest.approx(expected)
+
+
+def test_warnings_name_the_row_and_the_misspelt_column(equikern, file_of):
+    file = file_of(f"{HEADER},dividend_yeild", "x", f"{ROW},0", "put,100,100,1,0.05,0.002,0")
+    errors = equikern("price", file)[2]
+    assert "for row 3," in errors
+    assert "Did you mean 'dividend_yield'?" in errors
+
+
+def test_a_file_with_no_rows(equikern, file_of):
+    assert equikern("price", file_of(HEADER))[:2] == (0, f"{HEADER},price,status\n")
+
+
+@pytest.mark.parametrize(
+    ("lines", "flags", "message"),
+    [
+        ([""], [], "It needs a header line"),
+        (["right,strike,expiry,rate"], [], "give --spot, --volatility"),
+        ([f"{HEADER},Spot"], [], "two columns called spot"),
+        ([HEADER, ROW], ["--steps", 100_001], "from 1 to 100,000"),
+        ([HEADER, ROW], ["--spot", -1], "--spot is -1.0"),
+        ([HEADER, ROW], ["--exercise", "asian"], "--exercise is 'asian'"),
+        ([HEADER, ROW], ["--backend", "cudaa"], "Did you mean 'cuda'?"),
+        ([HEADER, ROW], ["--out", "absent/prices.csv"], "cannot write"),
+        ([HEADER, ROW], ["--out", "prices.xls"], "Use .csv or .json"),
+    ],
+)
+def test_bad_input_is_one_clear_error(equikern, file_of, lines, flags, message):
+    status, output, errors = equikern("price", file_of(*lines), *flags)
+    assert (status, output) == (2, "")
+    assert errors.startswith("error: ")
+    assert message in errors
+
+
+def test_out_takes_its_format_from_its_name(equikern, file_of, tmp_path):
+    out = tmp_path / "prices.json"
+    assert equikern("price", file_of(HEADER, ROW, "x"), "--out", out)[:2] == (1, "")
+    prices = [row["price"] for row in json.loads(out.read_text())]
+    assert prices == [pytest.approx(PUT_PRICE), None]
+
+
+def test_devices(equikern, configure):
+    configure('disabled = ["cuda", "opencl"]')
+    listing = {row["name"]: row for row in json.loads(equikern("devices", "--format", "json")[1])}
+    assert listing["numpy"]["available"] is listing["numpy"]["float64"] is True
+    assert "`disabled`" in listing["cuda"]["remedy"]
+    assert "not available: plugin 'cuda' is disabled" in equikern("devices", "--format", "table")[1]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs POSIX signals")
+def test_a_long_run_shows_progress_and_obeys_ctrl_c(file_of, device, tmp_path):
+    """Left alone it would take from minutes to days."""
+    flags = ["--steps", "100000", "--backend", device, "--out", tmp_path / "prices.csv"]
+    command = [*COMMAND, "price", file_of(HEADER, *[ROW] * 500_000), *flags]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stderr.readline().endswith(" of 500,000\n")
+            process.send_signal(signal.SIGINT)
+            assert process.wait(TIMEOUT) == 130
+        finally:
+            process.kill()
+        assert process.stderr.read() == "interrupted\n"
+    assert os.listdir(tmp_path) == ["options.csv"]
+
+
+def test_a_closed_pipe_ends_quietly(file_of):
+    command = [*COMMAND, "price", file_of(HEADER, *[ROW] * 9000), "--steps", "9"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert b"Error" not in process.stderr.read()
+        assert process.wait(TIMEOUT) == 0

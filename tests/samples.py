@@ -1,0 +1,39 @@
+"""Contracts that many tests use, and the measure of error."""
+
+import numpy as np
+
+PUT = {"right": "put", "spot": 100, "strike": 100, "expiry": 1, "rate": 0.05, "volatility": 0.2}
+PUT_PRICE = 6.0895953
+"""At 1000 steps."""
+
+TOLERANCE = {"float64": 1e-10, "float32": 2e-6}
+
+
+def standard_batch(count):
+    random = np.random.default_rng(1)
+    return {
+        "right": "put",
+        "spot": 100.0,
+        "strike": random.uniform(70, 130, count),
+        "expiry": random.uniform(0.05, 2, count),
+        "rate": random.uniform(0.01, 0.08, count),
+        "volatility": random.uniform(0.1, 0.6, count),
+    }
+
+
+def mixed_batch(count, seed=2):
+    """Options for every kernel: European, narrow and wide windows, and trees that drift."""
+    random = np.random.default_rng(seed)
+    return standard_batch(count) | {
+        "right": random.choice(["call", "put"], count),
+        "exercise": random.choice(["american", "american", "european"], count),
+        "rate": random.uniform(-0.03, 0.1, count),
+        "dividend_yield": random.choice([0, 0.02, 0.09, -0.04], count),
+        "volatility": random.choice([0, 0.002, 0.01, 0.2, 0.3, 0.5, 0.9], count),
+    }
+
+
+def assert_close(prices, expected, contracts, dtype="float64"):
+    scale = np.maximum(np.maximum(contracts["spot"], contracts["strike"]), 1e-300)
+    assert np.shape(prices) == np.shape(expected)
+    assert np.max(np.abs(prices - expected) / scale, initial=0) <= TOLERANCE[dtype]

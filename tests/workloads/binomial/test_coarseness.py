@@ -1,0 +1,60 @@
+"""The warning about trees that miss the variance."""
+
+import re
+import warnings
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+import equikern as ek
+from equikern.workloads.binomial import pricing
+from tests.samples import PUT
+
+
+def warning_for(**batch):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        ek.price(**batch)
+    assert [(w.category, w.filename) for w in caught] in ([], [(ek.AccuracyWarning, __file__)])
+    return str(caught[0].message) if caught else None
+
+
+def test_one_warning_names_the_rows_of_every_shard(device, monkeypatch):
+    monkeypatch.setattr(pricing, "_MAX_SHARD", 2)
+    batch = PUT | {"volatility": [0.2, 0.0051, 0.3, 0.4, 0.02, 0], "backend": device}
+    message = warning_for(**batch, steps=100)
+    assert "rows 1, 4," in message
+    needed = int(re.search(r"at least (\d+) steps", message)[1])
+    assert warning_for(**batch, steps=needed) is None
+    assert "row 1," in warning_for(**batch, steps=int(needed * 0.97))
+
+
+def test_rows_are_named_by_their_index_and_the_rest_counted():
+    message = warning_for(**PUT | {"volatility": np.full((3, 3), 0.01)}, steps=100)
+    assert "rows (0, 0), (0, 1), (0, 2), (1, 0), (1, 1) and 4 more" in message
+
+
+def test_it_says_when_no_step_count_is_enough():
+    assert "limit of 100,000" in warning_for(**PUT | {"volatility": 100}, steps=100)
+
+
+def test_exact_trees_and_bad_rows_are_not_named():
+    batch = PUT | {"volatility": [0, 1e-6, 0.2, -1, np.nan], "expiry": [1, 1, 0, 1, 1]}
+    assert warning_for(**batch, steps=100, errors="nan") is None
+
+
+@given(
+    volatility=st.floats(0.01, 2),
+    rate=st.floats(-0.1, 0.2),
+    dividend_yield=st.floats(-0.1, 0.2),
+    steps=st.integers(1, 60),
+)
+def test_it_warns_just_when_the_variance_is_missed(volatility, rate, dividend_yield, steps):
+    jump, carry = volatility / steps**0.5, (rate - dividend_yield) / steps
+    growth = np.exp(carry) if abs(carry) < jump else 1
+    p = (growth - np.exp(-jump)) / (np.exp(jump) - np.exp(-jump))
+    miss = 1 - 4 * p * (1 - p)
+    terms = {"volatility": volatility, "rate": rate, "dividend_yield": dividend_yield}
+    if not np.isclose(abs(carry), jump):
+        assert bool(warning_for(**PUT | terms, steps=steps, backend="numpy")) == (miss > 0.01)
