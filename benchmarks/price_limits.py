@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -28,6 +29,7 @@ def resident_mib(field):
 def extra_memory(backend, count, steps):
     """MiB beyond the inputs and the output: on the host, drivers included, and in CuPy's pool."""
     batch = standard_batch(count)
+    warnings.simplefilter("ignore", ek.AccuracyWarning)
     before = resident_mib("VmRSS")
     prices = ek.price(**batch, steps=steps, backend=backend)
     host = resident_mib("VmHWM") - before - prices.nbytes / 2**20

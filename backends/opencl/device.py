@@ -48,13 +48,11 @@ class OpenCLKernel:
         self._device = device
         self._kernel = kernel
         self._groups_seen: set[tuple[int, ...]] = set()
-        # Arguments are state of the kernel object, so two threads would mix theirs up.
-        self._lock = forks.Lock()
 
     def launch(self, geometry: Geometry, arguments: tuple[object, ...]) -> None:
         group, queue = geometry.group, self._device.queue
         threads = tuple(size * groups for size, groups in zip(group, geometry.grid, strict=True))
-        with self._lock:
+        with self._device.lock:
             for place, argument in enumerate(arguments):
                 value: Any = argument.memory if isinstance(argument, OpenCLBuffer) else argument
                 self._kernel.set_arg(place, value)
@@ -89,7 +87,9 @@ class OpenCLDevice(KernelDevice):
         )
         description = f"{handle.name.strip()} ({handle.platform.name} {handle.driver_version})"
         super().__init__(name, kind, description, capabilities, hardware)
-        self._starting = forks.Lock()
+        # Held over every call into the driver. Two threads would mix up a kernel's arguments, and
+        # NVIDIA's driver corrupts the heap when they use one queue at once.
+        self.lock = forks.Lock()
 
     @cached_property
     def queue(self) -> cl.CommandQueue:
@@ -134,32 +134,33 @@ class OpenCLDevice(KernelDevice):
 
     def upload(self, array: np.ndarray) -> OpenCLBuffer:
         buffer: OpenCLBuffer = self.empty(array.size, array.dtype)
-        cl.enqueue_copy(self.queue, buffer.memory, np.ascontiguousarray(array))
+        with self.lock:
+            cl.enqueue_copy(self.queue, buffer.memory, np.ascontiguousarray(array))
         return buffer
 
     def as_array(self, buffer: OpenCLBuffer) -> np.ndarray:
         array = np.empty(buffer.count, buffer.dtype)
-        cl.enqueue_copy(self.queue, array, buffer.memory)
+        with self.lock:
+            cl.enqueue_copy(self.queue, array, buffer.memory)
         return array
 
     def finish(self) -> None:
-        self.queue.finish()
+        with self.lock:
+            self.queue.finish()
 
     def _allocate(self, count: int, dtype: np.dtype) -> OpenCLBuffer:
-        with self._starting:
+        with self.lock:
             return OpenCLBuffer(self._pool.allocate(count * dtype.itemsize), count, dtype)
 
     def _compile(self, program: Program) -> cl.Program:
         warp_size = self.hardware.warp_size
         source = program.source("opencl", {"WARP_SIZE": warp_size} if warp_size else {})
-        with self._starting:
-            context = self.queue.context
         try:
-            with self.compiler_lock(), warnings.catch_warnings():
+            with self.lock, self.compiler_lock(), warnings.catch_warnings():
                 # NVIDIA's compiler logs a remark about inlining for every kernel.
                 if warp_size:
                     warnings.simplefilter("ignore", cl.CompilerWarning)
-                built: cl.Program = cl.Program(context, source).build()
+                built: cl.Program = cl.Program(self.queue.context, source).build()
                 return built
         except cl.Error as error:
             raise DeviceError(
@@ -168,7 +169,8 @@ class OpenCLDevice(KernelDevice):
             ) from error
 
     def _find_kernel(self, compiled: cl.Program, name: str) -> OpenCLKernel:
-        return OpenCLKernel(self, cl.Kernel(compiled, name))
+        with self.lock:
+            return OpenCLKernel(self, cl.Kernel(compiled, name))
 
 
 def trusted_devices() -> list[OpenCLDevice]:

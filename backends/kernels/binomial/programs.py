@@ -21,9 +21,9 @@ VECTOR_BYTES = 32
 def tile(real: np.dtype) -> int:
     """The nodes that one thread of a team holds, each with two sources, all in registers.
 
-    Eight tiles, or four in float32, just cover the usual window at about a thousand steps.
+    Eight tiles, or five in float32, just cover the usual window at about a thousand steps.
     """
-    return 14 if real.itemsize == 8 else 20
+    return 14 if real.itemsize == 8 else 16
 
 
 def vector_lanes(real: np.dtype, simd: bool) -> int:

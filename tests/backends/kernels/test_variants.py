@@ -158,7 +158,7 @@ def test_a_small_device_is_kept_within_its_limits(
 
 
 def test_short_launches_change_nothing(kernel_device, monkeypatch, launches):
-    batch = mixed_batch(900) | {"steps": 151, "backend": kernel_device}
+    batch = mixed_batch(3000) | {"steps": 151, "backend": kernel_device}
     expected = ek.price(**batch)
     monkeypatch.setattr(launch, "LAUNCH_SECONDS", 1e-9)
     monkeypatch.setattr(valuer, "_FIRST_LAUNCH_NODES", 1)

@@ -80,7 +80,7 @@ class OnlyDLPack:
         {"right": pd.Series(["call", "put"])},
         {"right": pd.Series(["call", "put"], dtype="category")},
     ],
-    ids=repr,
+    ids=lambda change: next(f"{name}-{type(value).__name__}" for name, value in change.items()),
 )
 def test_spellings_of_the_same_batch(change):
     plain = QUICK | {"right": np.array(["call", "put"]), "strike": np.array([90.0, 100.0])}
