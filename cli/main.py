@@ -5,7 +5,9 @@ import warnings
 
 import typer
 
+from equikern.cli.check import check
 from equikern.cli.devices import devices
+from equikern.cli.new_plugin import new_plugin
 from equikern.cli.price import price
 from equikern.cli.terminal import note
 from equikern.core.errors import EquikernError
@@ -18,6 +20,8 @@ app = typer.Typer(
 )
 app.command()(price)
 app.command()(devices)
+app.command()(check)
+app.command("new-plugin")(new_plugin)
 
 
 def main() -> None:

@@ -33,7 +33,7 @@ class PricingJob(Job):
 
 @dataclass(frozen=True, kw_only=True)
 class Lattices:
-    """Puts with strike 1. The arrays are of the device's namespace, 1-D, equally long and finite.
+    """Puts with strike 1. The arrays are of the device's namespace: 1-D, contiguous and finite.
 
     After `t` steps, of which `j` went up, the log of the spot is
     `log_moneyness + t * drift + (2 * j - t) * spread`, and exercise pays 1 minus the spot. One
@@ -57,14 +57,15 @@ class Lattices:
 @runtime_checkable
 class Pricer(Protocol):
     def roll_back(self, lattices: Lattices) -> Array:
-        """The value of each put at the root. The inputs must be left as they are."""
+        """The value of each put at the root."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Contracts:
     """Valid options. Each array is of the device's namespace, 1-D, and `count` long or 1 long.
 
-    `call` and `american` are bool, and the others float64, in the units of `ek.price`.
+    `call` and `american` are bool, and the others float64, in the units of `ek.price`. They may be
+    the user's own arrays, with any strides, and must be left as they are.
     """
 
     call: Array

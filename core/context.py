@@ -67,8 +67,9 @@ def use(backend: str | None = None, **options: object) -> Iterator[None]:
     Args:
         backend: "auto", a backend such as "opencl", or a device such as "opencl:cpu".
         **options: `work_group` (threads in a group) and `grid` (groups in a launch), each one to
-            three sizes; `threads`, instead of `grid`; and `float64`, `atomics`, `scatter`,
-            `local_memory` and `simd`, where False switches that capability off.
+            three sizes; `threads`, instead of `grid`; `chunk`, the most items that the device is
+            given at once; and `float64`, `atomics`, `scatter`, `local_memory` and `simd`, where
+            False switches that capability off.
 
     Raises:
         InputError: for an unknown backend or option, or a malformed value.

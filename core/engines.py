@@ -10,6 +10,7 @@ from equikern.core.devices import Capabilities, Device
 from equikern.core.errors import DeviceError, EquikernError, Unsupported, summarise
 from equikern.core.jobs import Estimate, Estimating, Job
 from equikern.core.loader import PLUGIN_FAULTS
+from equikern.core.options import Options
 
 
 @contextmanager
@@ -30,8 +31,11 @@ def working_on(device: Device) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Engine:
+    """What `run` hands to a task: a device, as the options leave it, and its implementation."""
+
     device: Device
     capabilities: Capabilities
+    options: Options
     implementation: Any
 
     def assess(self, job: Job) -> Estimate | None:

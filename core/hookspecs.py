@@ -37,3 +37,11 @@ def equikern_implementation(
     `capabilities` are the device's, less those that `options` switch off. Raise `Unsupported`
     to decline with a reason. The result is kept, and may be used by several threads at once.
     """
+
+
+@hookspec(firstresult=True)
+def equikern_properties(workload: str) -> Iterable[object] | None:
+    """The `equikern.conformance.Property`s that this plugin adds for `workload`, or None.
+
+    Only the conformance suite calls this, so import Hypothesis inside it.
+    """

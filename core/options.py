@@ -19,6 +19,8 @@ class Options:
     work_group: tuple[int, ...] | None = None
     grid: tuple[int, ...] | None = None
     threads: int | None = None
+    chunk: int | None = None
+    """The most items that a workload hands to the device at once."""
     float64: bool | None = None
     atomics: bool | None = None
     scatter: bool | None = None
@@ -55,7 +57,7 @@ def parse_options(settings: Mapping[str, object], place: str) -> Options:
             if not isinstance(value, bool):
                 raise InputError(wrong, "Give true or false.")
             parsed[key] = value
-        elif key == "threads":
+        elif key in ("threads", "chunk"):
             parsed[key] = _positive(value, InputError(wrong, "Give a whole number above 0."))
         else:
             error = InputError(wrong, "Give one to three whole numbers above 0.")

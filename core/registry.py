@@ -24,9 +24,9 @@ _lock = forks.Lock()
 
 class Registry:
     def __init__(self, disabled: frozenset[str]) -> None:
-        self._plugins, self.failures = load_plugins(disabled)
-        self.backends = {b.name: b for plugin in self._plugins for b in plugin.backends}
-        self.workloads = {w.name: w for plugin in self._plugins for w in plugin.workloads}
+        self.plugins, self.failures = load_plugins(disabled)
+        self.backends = {b.name: b for plugin in self.plugins for b in plugin.backends}
+        self.workloads = {w.name: w for plugin in self.plugins for w in plugin.workloads}
         self.hook_failures: dict[str, DeviceError] = {}
         """For each plugin whose equikern_implementation has raised, the latest error."""
         self._devices: dict[str, Sequence[Device] | EquikernError] = {}
@@ -43,7 +43,7 @@ class Registry:
             )
 
     def check_config(self, config: Config) -> None:
-        plugins = {*self.failures, *(plugin.name for plugin in self._plugins)}
+        plugins = {*self.failures, *(plugin.name for plugin in self.plugins)}
         for name in config.disabled - plugins:
             raise InputError(
                 f"unknown plugin {name!r} in `disabled` of {config.source}", suggest(name, plugins)
@@ -85,7 +85,7 @@ class Registry:
         capabilities = options.restrict(device.capabilities)
         interface = self.workloads[workload].interface
         refusals: list[EquikernError] = []
-        for plugin in sorted(self._plugins, key=is_foreign):
+        for plugin in sorted(self.plugins, key=is_foreign):
             try:
                 implementation = plugin.hooks.equikern_implementation(
                     workload=workload, device=device, capabilities=capabilities, options=options
@@ -94,7 +94,7 @@ class Registry:
                     continue
                 if not isinstance(implementation, interface):
                     raise TypeError(f"{implementation!r} is not a {interface.__name__}")
-                return Engine(device, capabilities, implementation)
+                return Engine(device, capabilities, options, implementation)
             except Unsupported as refusal:
                 refusals.append(refusal)
             except PLUGIN_FAULTS as error:

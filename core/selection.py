@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from equikern.core.context import Setting
+from equikern.core.context import Setting, current_setting
 from equikern.core.devices import Device
-from equikern.core.engines import Engine
+from equikern.core.engines import Engine, working_on
 from equikern.core.errors import (
     BackendUnavailable,
     BackendWarning,
@@ -24,11 +24,26 @@ T = TypeVar("T")
 _warned: set[str] = set()
 
 
-def run(job: Job, task: Callable[[Engine], T], setting: Setting, home: Device | None = None) -> T:
+def run(job: Job, task: Callable[[Engine], T], backend: str | None = None) -> T:
+    """Choose a device for `job` as `ek.price` does, and return `task(engine)` run with it current.
+
+    Under "auto", a device that fails or declines midway hands the whole job on, so `task` must be
+    able to start again. Whatever it raises that is no `EquikernError` becomes a `DeviceError`.
+    """
+
+    def guarded(engine: Engine) -> T:
+        with working_on(engine.device):
+            return task(engine)
+
+    return dispatch(job, guarded, current_setting(backend))
+
+
+def dispatch(
+    job: Job, task: Callable[[Engine], T], setting: Setting, home: Device | None = None
+) -> T:
     """Call `task` with the right engine for `job`, whose data lies on `home` or on the host.
 
-    A named backend runs the job or raises. Under "auto", a device that fails or declines midway
-    hands the whole job on, so `task` must be able to start again.
+    Unlike `run`, it leaves `task` to enter `working_on`, so a user's callback can stay outside.
     """
     registry = setting.registry
     if job.workload not in registry.workloads:
@@ -48,7 +63,7 @@ def run(job: Job, task: Callable[[Engine], T], setting: Setting, home: Device | 
 
 def _named(job: Job, setting: Setting, home: Device | None) -> Engine:
     refusals: list[EquikernError] = []
-    for device in sorted(_matching(setting), key=lambda device: device is not home):
+    for device in sorted(matching_devices(setting), key=lambda device: device is not home):
         try:
             engine = setting.engine(job.workload, device)
             engine.assess(job)
@@ -58,7 +73,7 @@ def _named(job: Job, setting: Setting, home: Device | None) -> Engine:
     raise refusals[0]
 
 
-def _matching(setting: Setting) -> Sequence[Device]:
+def matching_devices(setting: Setting) -> Sequence[Device]:
     """The devices that a name stands for: all of a backend's, or by name, kind or position."""
     name = setting.backend
     backend, colon, label = name.partition(":")

@@ -1,16 +1,19 @@
 """Runs each test that takes `device` on every device here, away from the user's own settings."""
 
 import functools
+import itertools
 import os
 import sys
 import tempfile
 import textwrap
+import tomllib
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import equikern as ek
+from equikern.cli.main import main
 from equikern.core import registry, selection
 
 settings.register_profile(
@@ -29,6 +32,12 @@ def pytest_addoption(parser):
         action="append",
         default=["opencl"] if os.environ.get("CI") else [],
         help="fail, rather than skip its tests, if this backend or device is not available",
+    )
+    parser.addoption(
+        "--oclgrind",
+        action="store_true",
+        default=bool(os.environ.get("CI")),
+        help="likewise for Oclgrind",
     )
     parser.addoption("--nvrtc", action="store_true", help="likewise if NVRTC is not installed")
 
@@ -74,6 +83,19 @@ def all_devices():
 
 
 @pytest.fixture
+def equikern(monkeypatch, capsys):
+    """Runs the command in this process, and returns its status, output and errors."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["equikern", *map(str, arguments)])
+        with pytest.raises(SystemExit) as caught:
+            main()
+        return caught.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
 def configure(tmp_path, monkeypatch):
     """Makes some text the user's plugins.toml."""
 
@@ -87,25 +109,56 @@ def configure(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def install(tmp_path, monkeypatch):
-    """Installs some source as a plugin, with a real entry point, for this test alone."""
-    fresh = functools.cache(registry._checked_registry.__wrapped__)
-    monkeypatch.setattr(registry, "_checked_registry", fresh)
-    monkeypatch.setattr(registry, "_registry", functools.cache(registry.Registry))
-    monkeypatch.setattr(selection, "_warned", set())
-    modules = []
+def no_drivers(configure):
+    configure('disabled = ["cuda", "opencl"]')
 
-    def install_plugin(name, source):
-        module = f"plugin_{name}_{len(modules)}"
-        modules.append(module)
-        info = tmp_path / f"{module}-1.0.dist-info"
-        info.mkdir()
-        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {module}\nVersion: 1.0\n")
-        (info / "entry_points.txt").write_text(f"[equikern]\n{name} = {module}\n")
+
+@pytest.fixture
+def add_entry_points(tmp_path, monkeypatch):
+    """Does what pip would for the modules in a folder, for this test and its child processes."""
+    checked = registry._checked_registry.__wrapped__
+    monkeypatch.setattr(selection, "_warned", set())
+    modules = set()
+
+    def add(folder, entry_points):
+        modules.update(module.partition(".")[0] for module in entry_points.values())
+        name = next(iter(entry_points.values()))
+        info = tmp_path / "site" / f"{name}-1.0.dist-info"
+        info.mkdir(parents=True)
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
+        lines = [f"{key} = {module}\n" for key, module in entry_points.items()]
+        (info / "entry_points.txt").write_text("".join(["[equikern]\n", *lines]))
+        for path in (folder, info.parent):
+            monkeypatch.syspath_prepend(path)
+            monkeypatch.setenv("PYTHONPATH", str(path), prepend=os.pathsep)
+        monkeypatch.setattr(registry, "_checked_registry", functools.cache(checked))
+        monkeypatch.setattr(registry, "_registry", functools.cache(registry.Registry))
+
+    yield add
+    for module in [name for name in sys.modules if name.partition(".")[0] in modules]:
+        del sys.modules[module]
+
+
+@pytest.fixture
+def install(tmp_path, add_entry_points):
+    """Installs some source as a plugin, and returns the name of its module."""
+    numbers = itertools.count()
+
+    def install_source(name, source):
+        module = f"plugin_{name}_{next(numbers)}"
         (tmp_path / f"{module}.py").write_text(source)
-        monkeypatch.syspath_prepend(tmp_path)
+        add_entry_points(tmp_path, {name: module})
         return module
 
-    yield install_plugin
-    for module in modules:
-        sys.modules.pop(module, None)
+    return install_source
+
+
+@pytest.fixture
+def install_project(add_entry_points):
+    """Installs a project by the entry points of its pyproject.toml. CI uses pip itself."""
+
+    def install_folder(folder):
+        project = tomllib.loads(Path(folder, "pyproject.toml").read_text())["project"]
+        add_entry_points(Path(folder, "src").resolve(), project["entry-points"]["equikern"])
+
+    return install_folder

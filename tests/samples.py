@@ -2,9 +2,13 @@
 
 import numpy as np
 
+from equikern.conformance.binomial.oracles import full_tree
+
 PUT = {"right": "put", "spot": 100, "strike": 100, "expiry": 1, "rate": 0.05, "volatility": 0.2}
 PUT_PRICE = 6.0895953
 """At 1000 steps."""
+
+full_trees = np.vectorize(full_tree, otypes=[float])
 
 TOLERANCE = {"float64": 1e-10, "float32": 2e-6}
 

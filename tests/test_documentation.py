@@ -17,7 +17,7 @@ from tests.processes import ROOT, TIMEOUT
 
 PAGES = [Path(ROOT, "README.md"), *sorted(Path(ROOT, "docs").glob("*.md"))]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-FOLDERS = ("backends", "cli", "core", "tables", "workloads")
+FOLDERS = ("backends", "cli", "conformance", "core", "tables", "workloads")
 MODULES = [
     ".".join(("equikern", *file.relative_to(ROOT).with_suffix("").parts))
     for folder in FOLDERS

@@ -25,6 +25,9 @@ class CudaKernel:
         self.max_work_group: int = driver.funcGetAttribute(
             driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function.ptr
         )
+        self.local_memory: int = driver.funcGetAttribute(
+            driver.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function.ptr
+        )
         self._function = function
 
     def launch(self, geometry: Geometry, arguments: tuple[object, ...]) -> None:

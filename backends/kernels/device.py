@@ -50,6 +50,8 @@ class Kernel(Protocol):
     name: str
     max_work_group: int
     """May be less than the device's, if the kernel needs many registers."""
+    local_memory: int
+    """Bytes that a work group takes."""
 
     def launch(self, geometry: Geometry, arguments: tuple[object, ...]) -> None:
         """Queue a launch. Each argument is a buffer or a NumPy scalar."""
@@ -106,7 +108,7 @@ class KernelDevice(Device, ABC):
 
     @abstractmethod
     def upload(self, array: Array) -> Buffer:
-        """A non-empty NumPy array, or one of `xp`, as a contiguous buffer that kernels may read."""
+        """A NumPy array, or one of `xp`, as a contiguous buffer that kernels may read."""
 
     @abstractmethod
     def as_array(self, buffer: Buffer) -> Array:

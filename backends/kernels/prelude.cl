@@ -29,7 +29,8 @@ typedef float real;
 // Compilers fuse this where the hardware can. PoCL's fma() is a call, and three times slower.
 #define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
 
-typedef long int64;
+typedef long i64;
+typedef ulong u64;
 
 // The host defines WARP_SIZE only for NVIDIA's driver, which accepts inline PTX.
 #ifdef WARP_SIZE

@@ -10,7 +10,8 @@
 #define INFINITY __int_as_float(0x7f800000)
 
 typedef unsigned char uchar;
-typedef long long int64;
+typedef long long i64;
+typedef unsigned long long u64;
 
 #if REAL_BYTES == 8
 typedef double real;

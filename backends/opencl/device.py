@@ -45,6 +45,8 @@ class OpenCLKernel:
         self.max_work_group: int = kernel.get_work_group_info(
             cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle
         )
+        used = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, device.handle)
+        self.local_memory: int = used if used > 1 else 0  # NVIDIA counts one byte for none
         self._device = device
         self._kernel = kernel
         self._groups_seen: set[tuple[int, ...]] = set()
@@ -133,15 +135,18 @@ class OpenCLDevice(KernelDevice):
         return cl_array.to_device(like.queue or cl.CommandQueue(like.context), result)
 
     def upload(self, array: np.ndarray) -> OpenCLBuffer:
-        buffer: OpenCLBuffer = self.empty(array.size, array.dtype)
-        with self.lock:
-            cl.enqueue_copy(self.queue, buffer.memory, np.ascontiguousarray(array))
+        buffer: OpenCLBuffer = self.empty(array.size, array.dtype.newbyteorder("="))
+        native = np.ascontiguousarray(array, buffer.dtype)
+        if buffer.count:
+            with self.lock:
+                cl.enqueue_copy(self.queue, buffer.memory, native)
         return buffer
 
     def as_array(self, buffer: OpenCLBuffer) -> np.ndarray:
         array = np.empty(buffer.count, buffer.dtype)
-        with self.lock:
-            cl.enqueue_copy(self.queue, array, buffer.memory)
+        if buffer.count:
+            with self.lock:
+                cl.enqueue_copy(self.queue, array, buffer.memory)
         return array
 
     def finish(self) -> None:
@@ -150,7 +155,7 @@ class OpenCLDevice(KernelDevice):
 
     def _allocate(self, count: int, dtype: np.dtype) -> OpenCLBuffer:
         with self.lock:
-            return OpenCLBuffer(self._pool.allocate(count * dtype.itemsize), count, dtype)
+            return OpenCLBuffer(self._pool.allocate(max(count, 1) * dtype.itemsize), count, dtype)
 
     def _compile(self, program: Program) -> cl.Program:
         warp_size = self.hardware.warp_size

@@ -2,9 +2,11 @@
 
 from equikern.core.binomial import ContractPricer, Contracts, Lattices, Pricer, PricingJob
 from equikern.core.devices import Backend, Capabilities, Device
+from equikern.core.engines import Engine
 from equikern.core.hookspecs import hookimpl
 from equikern.core.jobs import Estimate, Job, Workload
 from equikern.core.options import Options
+from equikern.core.selection import run
 
 __all__ = [
     "Backend",
@@ -12,6 +14,7 @@ __all__ = [
     "ContractPricer",
     "Contracts",
     "Device",
+    "Engine",
     "Estimate",
     "Job",
     "Lattices",
@@ -20,4 +23,5 @@ __all__ = [
     "PricingJob",
     "Workload",
     "hookimpl",
+    "run",
 ]

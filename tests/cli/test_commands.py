@@ -10,25 +10,13 @@ import sys
 
 import pytest
 
-from equikern.cli.main import main
-from tests.full_tree import full_tree
+from equikern.conformance.binomial.oracles import full_tree
 from tests.processes import ROOT, TIMEOUT
 from tests.samples import PUT, PUT_PRICE
 
 HEADER = "right,spot,strike,expiry,rate,volatility"
 ROW = "put,100,100,1,0.05,0.2"
 COMMAND = [sys.executable, "-m", "equikern"]
-
-
-@pytest.fixture
-def equikern(monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["equikern", *map(str, arguments)])
-        with pytest.raises(SystemExit) as caught:
-            main()
-        return caught.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture
@@ -140,8 +128,7 @@ def test_out_takes_its_format_from_its_name(equikern, file_of, tmp_path):
     assert prices == [pytest.approx(PUT_PRICE), None]
 
 
-def test_devices(equikern, configure):
-    configure('disabled = ["cuda", "opencl"]')
+def test_devices(equikern, no_drivers):
     listing = {row["name"]: row for row in json.loads(equikern("devices", "--format", "json")[1])}
     assert listing["numpy"]["available"] is listing["numpy"]["float64"] is True
     assert "`disabled`" in listing["cuda"]["remedy"]

@@ -24,7 +24,7 @@ def test_a_file_of_format_version_1(monkeypatch):
     switches = dict.fromkeys(["float64", "atomics", "scatter", "local_memory", "simd"], False)
     assert options_of("numpy") == Options(work_group=(8, 8), grid=(64,), **switches)
     assert options_of("opencl") == Options(
-        work_group=(8, 8), threads=96, **switches | {"simd": True}
+        work_group=(8, 8), threads=96, chunk=500, **switches | {"simd": True}
     )
 
 

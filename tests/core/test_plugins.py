@@ -10,10 +10,7 @@ from tests.core.toy_plugin import MARKER, toy
 from tests.processes import run_python
 from tests.samples import PUT, PUT_PRICE
 
-
-@pytest.fixture(autouse=True)
-def _no_drivers(configure):
-    configure('disabled = ["cuda", "opencl"]')
+pytestmark = pytest.mark.usefixtures("no_drivers")
 
 
 def listing():

@@ -163,7 +163,7 @@ def price_batch(
         raise batch.faults[0].error(residence)
     job = PricingJob(count=batch.count, steps=method.steps, float64=method.dtype == np.float64)
     task = functools.partial(_price_on, job=job, batch=batch, method=method, progress=progress)
-    return selection.run(job, task, setting, residence.device)
+    return selection.dispatch(job, task, setting, residence.device)
 
 
 def _price_on(
@@ -219,4 +219,4 @@ def _shard_size(engine: Engine, job: PricingJob) -> int:
     nodes = job.count * job.steps**2 / 2
     seconds = estimate.seconds if estimate else nodes / _UNKNOWN_NODES_PER_SECOND
     most = min(_MAX_SHARD, engine.capabilities.max_allocation // _BYTES_PER_ROW)
-    return shard_size(job.count, seconds, most)
+    return shard_size(job.count, seconds, min(most, engine.options.chunk or most))

@@ -40,7 +40,7 @@ def crr_step(xp: Any, growth: Array, deviation: Array) -> tuple[Array, Array, Ar
 
 def build_lattices(xp: Any, contracts: Contracts) -> Lattices:
     def column(values: Array) -> Array:
-        return xp.ascontiguousarray(xp.broadcast_to(values, (contracts.count,)))
+        return xp.broadcast_to(values, (contracts.count,)).copy()
 
     spot, strike = _swap_for_calls(xp, contracts, contracts.spot, contracts.strike)
     rate, dividend_yield = _swap_for_calls(xp, contracts, contracts.rate, contracts.dividend_yield)

@@ -6,7 +6,7 @@
 
 // The mean path's up moves after `t` steps. In fixed point, it never gains more than one a step.
 FUNCTION int mean_ups(int t, int scaled_probability) {
-    return (int)((int64)t * scaled_probability >> 24);
+    return (int)((i64)t * scaled_probability >> 24);
 }
 
 // Written so that float32 rounds the small changes, not the weights.
@@ -26,7 +26,7 @@ KERNEL value_drifting(VALUING_ARGUMENTS, int radius, GLOBAL real *scratch) {
     for (int slot = GROUP_IN_GRID; slot < count; slot += GRID_SIZE) {
         int row = ROW_IN_SLOT(slot);
         if (row < 0) continue;
-        GLOBAL real *factors = scratch + (int64)GROUP_IN_GRID * (3 * width + 4);
+        GLOBAL real *factors = scratch + (i64)GROUP_IN_GRID * (3 * width + 4);
         GLOBAL real *bands = factors + width + 1;
         Lattice lattice = lattices[row];
         real strike_loss = -expm1(-lattice.rate), gap = 2 * lattice.spread;

@@ -55,7 +55,7 @@ KERNEL value_solo(VALUING_ARGUMENTS, GLOBAL const Window *windows, int max_depth
     FOR_EACH_ITEM(slot, count) {
         int row = ROW_IN_SLOT(slot);
         if (row < 0) continue;
-        GLOBAL Cell *cells = scratch + (int64)THREAD_IN_GRID * max_depth;
+        GLOBAL Cell *cells = scratch + (i64)THREAD_IN_GRID * max_depth;
         Lattice lattice = lattices[row];
         Window window = windows[row];
         Step step = step_of(lattice);

@@ -11,9 +11,8 @@ import equikern as ek
 from equikern.backends.kernels import launch
 from equikern.backends.kernels.binomial import valuer
 from equikern.core import registry
-from tests.full_tree import full_trees
 from tests.processes import run_python
-from tests.samples import PUT, assert_close, mixed_batch, standard_batch
+from tests.samples import PUT, assert_close, full_trees, mixed_batch, standard_batch
 
 pytestmark = pytest.mark.filterwarnings("ignore::equikern.AccuracyWarning")
 

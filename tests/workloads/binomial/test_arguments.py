@@ -10,9 +10,7 @@ import pandas as pd
 import pytest
 
 import equikern as ek
-from equikern.workloads.binomial import pricing
-from tests.full_tree import full_trees
-from tests.samples import PUT, assert_close, standard_batch
+from tests.samples import PUT, assert_close, full_trees, standard_batch
 
 QUICK = PUT | {"steps": 20}
 
@@ -23,8 +21,7 @@ def test_scalars_give_a_numpy_scalar(device):
 
 
 @pytest.mark.parametrize("shard", [1, 7, 1000])
-def test_broadcasting_across_shards(device, shard, monkeypatch):
-    monkeypatch.setattr(pricing, "_MAX_SHARD", shard)
+def test_broadcasting_across_shards(device, shard):
     batch = QUICK | {
         "right": np.array([1, -1]).reshape(2, 1, 1),
         "strike": np.asfortranarray(np.arange(90, 114).reshape(2, 3, 4)),
@@ -33,7 +30,8 @@ def test_broadcasting_across_shards(device, shard, monkeypatch):
         "exercise": ["american", "european"] * 2,
     }
     calls = []
-    prices = ek.price(**batch, backend=device, progress=lambda *call: calls.append(call))
+    with ek.use(chunk=shard):
+        prices = ek.price(**batch, backend=device, progress=lambda *call: calls.append(call))
     assert_close(prices, full_trees(**batch), batch)
     assert calls == [(min(done + shard, 24), 24) for done in range(0, 24, shard)]
 
@@ -170,8 +168,8 @@ def test_an_error_in_the_progress_function_passes_through():
         ek.price(**QUICK, progress=lambda done, total: 1 / 0)
 
 
-def test_a_broadcast_batch_is_never_built_whole(monkeypatch):
-    monkeypatch.setattr(pricing, "_MAX_SHARD", 4096)
+def test_a_broadcast_batch_is_never_built_whole(configure):
+    configure("[options]\nchunk = 4096")
     batch = PUT | {
         "strike": np.linspace(90, 110, 1000),
         "spot": np.linspace(90, 110, 1000)[:, None],

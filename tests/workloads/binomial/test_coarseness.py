@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import equikern as ek
-from equikern.workloads.binomial import pricing
 from tests.samples import PUT
 
 
@@ -20,8 +19,8 @@ def warning_for(**batch):
     return str(caught[0].message) if caught else None
 
 
-def test_one_warning_names_the_rows_of_every_shard(device, monkeypatch):
-    monkeypatch.setattr(pricing, "_MAX_SHARD", 2)
+def test_one_warning_names_the_rows_of_every_shard(device, configure):
+    configure("[options]\nchunk = 2")
     batch = PUT | {"volatility": [0.2, 0.0051, 0.3, 0.4, 0.02, 0], "backend": device}
     message = warning_for(**batch, steps=100)
     assert "rows 1, 4," in message

@@ -1,16 +1,13 @@
-"""Every device against the plain full tree, and against the others."""
+"""Every device against the plain full tree. The conformance suite adds generated cases."""
 
 import functools
 import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import equikern as ek
-from tests.full_tree import full_trees
-from tests.samples import PUT, PUT_PRICE, assert_close, mixed_batch, standard_batch
+from tests.samples import PUT, PUT_PRICE, assert_close, full_trees, mixed_batch, standard_batch
 
 pytestmark = pytest.mark.filterwarnings("ignore::equikern.AccuracyWarning")
 
@@ -23,16 +20,6 @@ def reference(make_batch, count, steps):
 
 def test_default_settings(device):
     assert ek.price(**PUT, backend=device) == pytest.approx(PUT_PRICE, abs=5e-8)
-
-
-@pytest.mark.parametrize(
-    ("steps", "value", "rounding"), [(5, 4.49, 5e-3), (30, 4.263, 5e-4), (500, 4.283, 5e-4)]
-)
-def test_published_values(device, steps, value, rounding):
-    """Hull, Options, Futures, and Other Derivatives, 6th edition, Example 17.1."""
-    put = {"right": "put", "spot": 50, "strike": 50, "expiry": 5 / 12, "rate": 0.1}
-    price = ek.price(**put, volatility=0.4, steps=steps, backend=device)
-    assert price == pytest.approx(value, abs=rounding)
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
@@ -74,19 +61,11 @@ def test_the_largest_step_count(device):
     assert_close(prices, at_the_limit("numpy"), PUT)
 
 
+# The conformance suite has more, which a plain float64 oracle can judge.
 HARD_CASES = {
-    "expiry day": {"expiry": 0, "strike": [90, 100, 110]},
-    "a moment left": {"expiry": 1e-300, "strike": [90, 100, 110]},
-    "zero volatility": {"volatility": 0, "dividend_yield": [0, 0.02, 0.05, 0.3]},
-    "tiny volatility": {"volatility": [1e-300, 1e-12, 1e-5, 0.001], "strike": 102},
-    "either side of the switch of tree": {"volatility": [0.004999, 0.005001, 0.0051, 0.007]},
-    "a certain path with a best time": {"volatility": 0, "expiry": 40, "dividend_yield": 0.15},
-    "negative rates": {"rate": [-0.012, -0.05, -0.3], "strike": 110, "expiry": 3},
-    "two exercise boundaries": {"rate": -0.005, "dividend_yield": -0.05, "spot": [10, 80, 120]},
     "huge volatility": {"volatility": [3, 8, 30, 300], "expiry": 10, "dividend_yield": 0.03},
     "huge rates": {"rate": [5, 900], "dividend_yield": [[0], [7]], "volatility": 2},
-    "zero spot or strike": {"spot": [0, 0, 100], "strike": [0, 100, 0], "dividend_yield": 0.03},
-    "far from the money": {"strike": [1e-6, 10, 1000, 1e9], "dividend_yield": 0.03},
+    "negative rates": {"rate": [-0.012, -0.05, -0.3], "strike": 110, "expiry": 3},
     "extreme scale": {"spot": [1e-300, 1e300], "strike": [1.1e-300, 0.9e300]},
 }
 
@@ -135,38 +114,3 @@ def test_no_price_depends_on_its_neighbours(device):
     for rows in (np.random.default_rng(3).permutation(301), np.arange(7), [5], [300]):
         part = {name: value[rows] if np.ndim(value) else value for name, value in batch.items()}
         assert np.array_equal(ek.price(**part, steps=200, backend=device), prices[rows])
-
-
-def spanning(low, high):
-    return st.floats(math.log(low), math.log(high)).map(math.exp)
-
-
-rates = st.just(0.0) | st.floats(-0.1, 0.3)
-contracts = st.fixed_dictionaries(
-    {
-        "right": st.sampled_from(["call", "put"]),
-        "exercise": st.sampled_from(["american", "european"]),
-        "spot": st.floats(50, 150) | spanning(1e-3, 1e5),
-        "strike": st.floats(50, 150) | spanning(1e-3, 1e5),
-        "expiry": st.just(0.0) | st.floats(0.01, 3) | spanning(1e-8, 30),
-        "rate": rates,
-        "dividend_yield": rates,
-        "volatility": st.just(0.0) | st.floats(0.05, 1) | spanning(1e-9, 20),
-    }
-)
-
-
-@settings(max_examples=150)
-@given(rows=st.lists(contracts, min_size=1, max_size=12), steps=st.integers(1, 400))
-def test_devices_agree_with_each_other_and_the_tree(all_devices, rows, steps):
-    batch = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-    # Within rounding of the point where the tree changes, either tree is a right answer.
-    jump = batch["volatility"] * np.sqrt(batch["expiry"] / steps)
-    carry = np.abs(batch["rate"] - batch["dividend_yield"]) * batch["expiry"] / steps
-    batch["volatility"] *= np.where(np.isclose(jump, carry, rtol=1e-12, atol=0), 1.001, 1)
-    results = [full_trees(**batch, steps=steps)]
-    for device in all_devices:
-        prices = ek.price(**batch, steps=steps, backend=device)
-        for other in results:
-            assert_close(prices, other, batch)
-        results.append(prices)

@@ -1,0 +1,1 @@
+"""The pricer's properties, with the cases, oracles and tolerances that they use."""

@@ -1,0 +1,170 @@
+"""The options that the properties try: generated ones, and fixed hard ones.
+
+A row is a dict of `ek.price`'s arguments for one option.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from hypothesis import strategies as st
+
+Row: TypeAlias = Mapping[str, Any]
+
+PUT: Row = {
+    "right": "put",
+    "exercise": "american",
+    "spot": 100.0,
+    "strike": 100.0,
+    "expiry": 1.0,
+    "rate": 0.05,
+    "dividend_yield": 0.0,
+    "volatility": 0.2,
+}
+
+_MAX_LOG_SPAN = 600
+"""Keeps the top of the oracle's tree finite even in plain float64."""
+
+
+def _spanning(low: float, high: float) -> st.SearchStrategy[float]:
+    """Spread evenly over the orders of magnitude, with few digits, to be readable."""
+    exponents = st.integers(round(100 * math.log10(low)), round(100 * math.log10(high)))
+    return exponents.map(lambda exponent: float(f"{10 ** (exponent / 100):.3g}"))
+
+
+def _between(low: float, high: float, usual: float) -> st.SearchStrategy[float]:
+    """In thousandths, shrinking to `usual`."""
+    offsets = st.integers(round(1000 * (low - usual)), round(1000 * (high - usual)))
+    return offsets.map(lambda offset: round(usual + offset / 1000, 3))
+
+
+def _edges(largest: int) -> st.SearchStrategy[int]:
+    """The sizes either side of where a tile, warp, group or chunk is likely to end."""
+    ends = [size << power for power in range(20) for size in (2, 3)] + [10, 100, 1000, 10_000]
+    sizes = {end + offset for end in ends for offset in (-1, 0, 1)}
+    return st.sampled_from(sorted(size for size in sizes if size <= largest))
+
+
+def steps_up_to(largest: int) -> st.SearchStrategy[int]:
+    return st.integers(1, min(largest, 64)) | _edges(largest) | st.integers(1, largest)
+
+
+def counts_up_to(largest: int) -> st.SearchStrategy[int]:
+    return _edges(largest) | st.integers(1, largest)
+
+
+standard_rows = st.builds(
+    lambda **terms: {**PUT, **terms},
+    strike=_between(70, 130, 100),
+    expiry=_between(0.05, 2, 1),
+    rate=_between(0.01, 0.08, 0.05),
+    volatility=_between(0.1, 0.6, 0.2),
+)
+
+_rights, _exercises = st.sampled_from(["put", "call"]), st.sampled_from(["american", "european"])
+_ordinary_rows = st.builds(
+    lambda row, **terms: {**row, **terms},
+    standard_rows,
+    right=_rights,
+    exercise=_exercises,
+    dividend_yield=st.just(0.0) | _between(0, 0.12, 0),
+)
+_prices = _between(50, 150, 100) | _spanning(1e-3, 1e6) | st.just(0.0)
+_rates = _between(-0.1, 0.3, 0) | st.just(0.0) | _spanning(1e-8, 3)
+_hard_rows = st.fixed_dictionaries(
+    {
+        "right": _rights,
+        "exercise": _exercises,
+        "spot": _prices,
+        "strike": _prices,
+        "expiry": _between(0.001, 3, 1) | _spanning(1e-9, 30) | st.just(0.0),
+        "rate": _rates,
+        "dividend_yield": _rates,
+        "volatility": _between(0.01, 1, 0.2) | _spanning(1e-9, 100) | st.just(0.0),
+    }
+)
+
+
+def fit_for(row: Row, steps: int) -> Row:
+    """`row`, with its volatility moved off the two places where no oracle can judge it."""
+    if row["expiry"] == 0:
+        return row
+    volatility = min(row["volatility"], _MAX_LOG_SPAN / math.sqrt(row["expiry"] * steps))
+    # Within rounding of the point where the tree changes, either tree is a right answer.
+    if volatility and math.isclose(volatility, _breaking_point(row, steps), rel_tol=1e-6):
+        volatility *= 0.999
+    return {**row, "volatility": volatility}
+
+
+def _breaking_point(row: Row, steps: int) -> float:
+    """The volatility at which the up probability reaches 0 or 1."""
+    return float(abs(row["rate"] - row["dividend_yield"]) * math.sqrt(row["expiry"] / steps))
+
+
+@st.composite
+def _rows(draw: st.DrawFn, steps: int) -> Row:
+    row = draw(_ordinary_rows | _hard_rows)
+    factor = draw(st.sampled_from([None] * 12 + [1.001, 0.999, 1.5, 4]))
+    if factor:
+        row = {**row, "volatility": factor * _breaking_point(row, steps)}
+    return fit_for(row, steps)
+
+
+@st.composite
+def batches(
+    draw: st.DrawFn, /, most_steps: int, most_rows: int, **extras: st.SearchStrategy[Any]
+) -> dict[str, Any]:
+    """A case with `rows`, `steps`, and a value from each of `extras`."""
+    steps = draw(steps_up_to(most_steps))
+    rows = draw(st.lists(_rows(steps), min_size=1, max_size=most_rows))
+    return {"rows": rows, "steps": steps, **{name: draw(each) for name, each in extras.items()}}
+
+
+_HARD_TERMS: tuple[Row, ...] = (
+    {"expiry": 0.0, "strike": 110.0},
+    {"expiry": 1e-300, "strike": 90.0},
+    {"volatility": 0.0, "dividend_yield": 0.02},
+    {"volatility": 0.0, "dividend_yield": 0.05},
+    {"volatility": 0.0, "dividend_yield": 0.15, "expiry": 40.0},  # a best time on a certain path
+    {"volatility": 1e-300, "strike": 102.0},
+    {"volatility": 0.004999},  # at 100 steps the tree changes at 0.005
+    {"volatility": 0.005001},
+    {"volatility": 0.007, "dividend_yield": 0.1},
+    {"rate": -0.05, "strike": 80.0, "expiry": 3.0, "volatility": 0.03},
+    {"rate": -0.3, "strike": 110.0, "expiry": 3.0},
+    {"rate": -0.005, "dividend_yield": -0.05, "spot": 80.0},  # two exercise boundaries
+    {"rate": -0.005, "dividend_yield": -0.05, "spot": 10.0, "expiry": 5.0},
+    {"rate": 0.01, "dividend_yield": 0.09, "spot": 30.0, "expiry": 5.0},
+    {"volatility": 3.0, "expiry": 10.0, "dividend_yield": 0.03},
+    {"volatility": 18.0, "expiry": 10.0, "dividend_yield": 0.03},
+    {"rate": 300.0, "dividend_yield": 7.0, "volatility": 2.0},
+    {"spot": 0.0, "dividend_yield": 0.03},
+    {"strike": 0.0, "dividend_yield": 0.03},
+    {"spot": 0.0, "strike": 0.0},
+    {"strike": 1e-6, "dividend_yield": 0.03},
+    {"strike": 300.0, "dividend_yield": 0.03},
+    {"strike": 1e9, "dividend_yield": 0.03},
+)
+
+
+def hard_batches(steps: int) -> list[dict[str, Any]]:
+    """A case for each hard contract, as a call and a put, American and European."""
+    kinds = [
+        {"right": right, "exercise": exercise}
+        for right in ("put", "call")
+        for exercise in ("american", "european")
+    ]
+    return [
+        {"rows": [fit_for({**PUT, **terms, **kind}, steps) for kind in kinds], "steps": steps}
+        for terms in _HARD_TERMS
+    ]
+
+
+VARIED: list[Row] = [
+    PUT,
+    {**PUT, "right": "call", "dividend_yield": 0.08, "strike": 95.0},
+    {**PUT, "exercise": "european", "strike": 105.0},
+    {**PUT, "rate": -0.005, "dividend_yield": -0.05, "volatility": 0.45},
+    {**PUT, "volatility": 0.001, "dividend_yield": 0.3, "expiry": 9.0},
+]
+"""One option of each kind that an implementation is likely to treat apart."""

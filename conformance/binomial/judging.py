@@ -1,0 +1,78 @@
+"""Prices rows on the device under test, and says how far off a price may be.
+
+docs/conformance.md derives the tolerances.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import equikern as ek
+from equikern.conformance.binomial.cases import PUT, Row
+from equikern.conformance.properties import Target
+
+FLOAT64_TOLERANCE = 1e-10
+STANDARD_FLOAT32_TOLERANCE = 2e-6
+_FLOAT32_ROUNDING = 2.0**-24
+
+
+def dtypes(target: Target) -> list[str]:
+    return ["float64", "float32"] if target.capabilities.float64 else ["float32"]
+
+
+def columns(rows: Sequence[Row], count: int | None = None) -> dict[str, np.ndarray]:
+    """`rows` as arguments of `ek.price`, repeated in turn until there are `count`."""
+    return {name: np.resize([row[name] for row in rows], count or len(rows)) for name in PUT}
+
+
+def price(batch: Row, steps: int, dtype: str, backend: str | None = None) -> np.ndarray:
+    """The prices, as float64. The call must leave its inputs as they were."""
+    given: dict[str, Any] = {name: np.array(column) for name, column in batch.items()}
+    prices = ek.price(**given, steps=steps, dtype=dtype, backend=backend)
+    for name, column in given.items():
+        if column.tobytes() != np.array(batch[name]).tobytes():
+            raise AssertionError(f"the input {name} was overwritten")
+    return np.asarray(prices, np.float64)
+
+
+def tolerance(batch: Row, steps: int, dtype: str) -> np.ndarray:
+    """How far each price may be from that of the exact tree."""
+    spot, strike = batch["spot"], batch["strike"]
+    interest, dividends = batch["rate"] * batch["expiry"], batch["dividend_yield"] * batch["expiry"]
+    growth = np.exp(-np.minimum(np.minimum(interest, dividends), 0))
+    scale = np.maximum(spot, strike) * growth
+    if dtype == "float64":
+        return np.asarray(FLOAT64_TOLERANCE * scale)
+    with np.errstate(all="ignore"):
+        distance = np.nan_to_num(np.abs(np.log(spot / strike)), posinf=0)
+    roundings = 4 * steps + 8 * (distance + np.abs(interest) + np.abs(dividends))
+    return np.asarray((STANDARD_FLOAT32_TOLERANCE + _FLOAT32_ROUNDING * roundings) * scale)
+
+
+def describe(batch: Row, index: int, steps: int, dtype: str) -> str:
+    terms = ", ".join(f"{name}={column[index].item()!r}" for name, column in batch.items())
+    return f"row {index} of {len(batch['spot'])}: ek.price({terms}, {steps=}, {dtype=})"
+
+
+def require(
+    got: np.ndarray,
+    relation: str,
+    wanted: np.ndarray,
+    slack: np.ndarray | float,
+    *,
+    what: str,
+    context: tuple[Row, int, str],
+) -> None:
+    """Raise unless `got` is "==" or ">=" `wanted`, give or take `slack`. NaN never passes."""
+    with np.errstate(invalid="ignore"):
+        miss = np.abs(got - wanted) if relation == "==" else wanted - got
+    wrong = np.flatnonzero(~(miss <= slack))
+    if wrong.size:
+        index, (batch, steps, dtype) = int(wrong[0]), context
+        allowed = np.broadcast_to(slack, got.shape)[index]
+        raise AssertionError(
+            f"got {got[index].item()!r}, and {what} is {wanted[index].item()!r}: off by "
+            f"{miss[index]:.1e}, where {allowed:.1e} is allowed\n"
+            f"at {describe(batch, index, steps, dtype)}"
+        )

@@ -1,0 +1,165 @@
+"""What must hold between prices, whatever they are. A law's slack is the sum of theirs.
+
+The crr tree is a martingale and does not depend on the strike, so it obeys all of these exactly.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+import equikern as ek
+from equikern.conformance.binomial import cases
+from equikern.conformance.binomial.cases import PUT, VARIED, Row
+from equikern.conformance.binomial.judging import columns, dtypes, price, require, tolerance
+from equikern.conformance.properties import Property, Target
+
+
+def _with(rows: Sequence[Row], **terms: object) -> dict[str, np.ndarray]:
+    return columns([{**row, **terms} for row in rows])
+
+
+def obeys_parity(target: Target, rows: Sequence[Row], steps: int) -> None:
+    calls, puts = (_with(rows, right=right, exercise="european") for right in ("call", "put"))
+    stock = calls["spot"] * np.exp(-calls["dividend_yield"] * calls["expiry"])
+    forward = stock - calls["strike"] * np.exp(-calls["rate"] * calls["expiry"])
+    for dtype in dtypes(target):
+        context, implied = (calls, steps, dtype), price(puts, steps, dtype) + forward
+        what = "the put plus the forward"
+        require(price(*context), "==", implied, 2 * tolerance(*context), what=what, context=context)
+
+
+def values_early_exercise(target: Target, rows: Sequence[Row], steps: int) -> None:
+    american, european = (_with(rows, exercise=style) for style in ("american", "european"))
+    signs = np.where(american["right"] == "call", 1, -1)
+    intrinsic = np.maximum(signs * (american["spot"] - american["strike"]), 0)
+    for dtype in dtypes(target):
+        context = (american, steps, dtype)
+        got, floor, slack = price(*context), price(european, steps, dtype), tolerance(*context)
+        require(got, ">=", floor, 2 * slack, what="the European price", context=context)
+        require(got, ">=", intrinsic, slack, what="the intrinsic value", context=context)
+
+
+def is_monotone_in_strike(target: Target, rows: Sequence[Row], steps: int, rise: float) -> None:
+    batch = columns(rows)
+    is_put, raised = batch["right"] == "put", batch["strike"] * (1 + rise)
+    better = batch | {"strike": np.where(is_put, raised, batch["strike"])}
+    worse = batch | {"strike": np.where(is_put, batch["strike"], raised)}
+    for dtype in dtypes(target):
+        context, floor = (better, steps, dtype), price(worse, steps, dtype)
+        slack = tolerance(*context) + tolerance(worse, steps, dtype)
+        what = "the price at a worse strike"
+        require(price(*context), ">=", floor, slack, what=what, context=context)
+
+
+def scales(target: Target, rows: Sequence[Row], steps: int, factor: float) -> None:
+    batch = columns(rows)
+    scaled = batch | {name: batch[name] * factor for name in ("spot", "strike")}
+    for dtype in dtypes(target):
+        context, expected = (scaled, steps, dtype), factor * price(batch, steps, dtype)
+        what = f"{factor} times the unscaled price"
+        require(
+            price(*context), "==", expected, 2 * tolerance(*context), what=what, context=context
+        )
+
+
+def ignores_batch_order(target: Target, rows: Sequence[Row], steps: int, count: int) -> None:
+    batch = columns(rows, count)
+    orders = [np.random.default_rng(count).permutation(count), np.array([count - 1])]
+    for dtype in dtypes(target):
+        prices = price(batch, steps, dtype)
+        for order in orders:
+            context = ({name: column[order] for name, column in batch.items()}, steps, dtype)
+            what = "its price among other neighbours"
+            require(price(*context), "==", prices[order], 0, what=what, context=context)
+
+
+def ignores_options(
+    target: Target, rows: Sequence[Row], steps: int, count: int, options: Mapping[str, Any]
+) -> None:
+    context = (columns(rows, count), steps, dtypes(target)[0])
+    usual = price(*context)
+    with ek.use(**options):
+        require(price(*context), "==", usual, 0, what="its usual price", context=context)
+
+
+def leaves_device_inputs_alone(target: Target, rows: Sequence[Row], steps: int) -> None:
+    """`price` checks inputs on the host in every property. These lie on the device, strided."""
+    device, batch, dtype = target.device, columns(rows), dtypes(target)[0]
+    doubled = {name: np.repeat(batch[name], 2) for name in PUT if batch[name].dtype.kind == "f"}
+    with device.active():
+        resident = {name: device.asarray(column.copy()) for name, column in doubled.items()}
+        if device.xp is not np and not device.holds(resident["spot"]):
+            return  # the backend takes no arrays of its own from users
+        given: dict[str, Any] = batch | {name: column[::2] for name, column in resident.items()}
+        got = device.to_host(ek.price(**given, steps=steps, dtype=dtype))
+        for name, column in resident.items():
+            if device.to_host(column).tobytes() != doubled[name].tobytes():
+                raise AssertionError(f"the input {name} was overwritten on the device")
+    context = (batch, steps, dtype)
+    require(got, "==", price(*context), 0, what="its price from the host", context=context)
+
+
+_COUNTS = cases.counts_up_to(130)
+_CHUNKS = st.fixed_dictionaries({"chunk": st.integers(3, 70)})
+# Few shapes of group, since a driver may compile anew for each.
+_GEOMETRIES = st.fixed_dictionaries(
+    {"work_group": st.sampled_from([(4, 4, 2), (3, 5)])},
+    optional={"grid": st.lists(st.integers(1, 5), min_size=1, max_size=3)},
+)
+_ANY_GEOMETRY = st.fixed_dictionaries(
+    {"work_group": st.lists(st.integers(1, 6), min_size=1, max_size=3)},
+    optional={"threads": st.integers(1, 3000)},
+)
+
+PROPERTIES = [
+    Property("obeys put-call parity", obeys_parity, cases.batches(300, 6), effort=0.5),
+    Property("values early exercise", values_early_exercise, cases.batches(300, 6), effort=0.5),
+    Property(
+        "is monotone in strike",
+        is_monotone_in_strike,
+        cases.batches(300, 6, rise=st.sampled_from([0.01, 1e-4, 1e-7, 0.5])),
+        effort=0.5,
+    ),
+    Property(
+        "scales with spot and strike",
+        scales,
+        cases.batches(300, 6, factor=st.sampled_from([3.0, 1e-9, 1e9, 0.37])),
+        effort=0.5,
+    ),
+    Property(
+        "ignores batch order",
+        ignores_batch_order,
+        cases.batches(130, 6, count=_COUNTS),
+        examples=[{"rows": VARIED, "steps": 257, "count": 37}],
+        effort=0.5,
+    ),
+    Property(
+        "ignores chunk size",
+        ignores_options,
+        cases.batches(65, 6, count=_COUNTS, options=_CHUNKS),
+        examples=[{"rows": VARIED, "steps": 33, "count": 11, "options": {"chunk": 1}}],
+        effort=0.5,
+    ),
+    Property(
+        "ignores launch geometry",
+        ignores_options,
+        cases.batches(130, 6, count=_COUNTS, options=_GEOMETRIES),
+        examples=[{"rows": VARIED, "steps": 65, "count": 301, "options": {"threads": 7}}],
+        effort=0.5,
+        every_mode=False,
+    ),
+    Property(
+        "ignores any launch geometry",
+        ignores_options,
+        cases.batches(300, 6, count=_COUNTS, options=_ANY_GEOMETRY),
+        effort=0.03,
+        thorough_only=True,
+    ),
+    Property(
+        "leaves inputs on the device alone",
+        leaves_device_inputs_alone,
+        examples=[{"rows": VARIED, "steps": 20}, {"rows": [PUT], "steps": 1}],
+    ),
+]

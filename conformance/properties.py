@@ -1,0 +1,44 @@
+"""What a workload tells the suite, and what the suite tells a property."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from equikern.core.devices import Capabilities, Device
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+
+@dataclass(frozen=True)
+class Target:
+    """The device under test. A check runs inside `ek.use` of it, with any switches off."""
+
+    device: Device
+    capabilities: Capabilities
+    peers: tuple[str, ...]
+    """The other devices that run this workload, to pass as `backend=`."""
+    notes: list[str] = field(default_factory=list)
+    """A check may add what the reader should know, though it is no fault of this device."""
+
+
+@dataclass(frozen=True)
+class Property:
+    """Something that must hold on every device.
+
+    A case is a dict of plain Python values, so that its repr can reproduce a failure.
+    `check(target, **case)` raises if the property does not hold. If it raises `Unsupported`, the
+    device has declined that case, which is neither a pass nor a failure.
+    """
+
+    name: str
+    check: Callable[..., None]
+    cases: "SearchStrategy[Mapping[str, Any]] | None" = None
+    examples: Sequence[Mapping[str, Any]] = field(default=(), kw_only=True)
+    """Cases that are always tried."""
+    effort: float = field(default=1.0, kw_only=True)
+    """Scales the number of generated cases. Lower it for a slow check."""
+    thorough_only: bool = field(default=False, kw_only=True)
+    """Leaves it out of the quick profile."""
+    every_mode: bool = field(default=True, kw_only=True)
+    """If False, the quick profile skips it where a capability is switched off."""

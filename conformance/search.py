@@ -1,0 +1,81 @@
+"""Has Hypothesis look for a case that breaks one property on one device, and shrink it."""
+
+import time
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import hypothesis
+
+from equikern.conformance.properties import Property, Target
+from equikern.core.errors import AccuracyWarning, Unsupported, summarise
+from equikern.core.loader import PLUGIN_FAULTS
+
+
+@dataclass
+class Finding:
+    passed: int = 0
+    declined: int = 0
+    why_declined: str = ""
+    failing_case: Mapping[str, Any] | None = None
+    why_failed: str = ""
+
+
+class _ShrunkEnough(BaseException):
+    """Gets past Hypothesis, which has no time limit that can be set."""
+
+
+def search(
+    property_: Property, target: Target, count: int, seed: int, shrink_seconds: float
+) -> Finding:
+    """Try about `count` generated cases, and then the examples, up to the first failure."""
+    finding = Finding()
+    give_up_at = float("inf")
+
+    def attempt(case: Mapping[str, Any]) -> None:
+        nonlocal give_up_at
+        if time.monotonic() > give_up_at:
+            raise _ShrunkEnough
+        try:
+            run_check(property_, target, case)
+            finding.passed += 1
+        except Unsupported as refusal:
+            finding.declined += 1
+            finding.why_declined = str(refusal)
+        except hypothesis.errors.UnsatisfiedAssumption:
+            raise
+        except PLUGIN_FAULTS as error:
+            # Hypothesis only tries smaller cases from here on, so the latest is the smallest.
+            # Keeping it ourselves also keeps a failure that does not repeat, such as a race.
+            plain = isinstance(error, AssertionError) and str(error)
+            finding.failing_case, finding.why_failed = case, plain or summarise(error)
+            give_up_at = min(give_up_at, time.monotonic() + shrink_seconds)
+            raise AssertionError from None
+
+    try:
+        if property_.cases is not None:
+            settings = hypothesis.settings(
+                max_examples=max(2, round(count * property_.effort)),
+                phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+                suppress_health_check=list(hypothesis.HealthCheck),
+                verbosity=hypothesis.Verbosity.quiet,
+                report_multiple_bugs=False,
+                derandomize=False,
+                database=None,
+                deadline=None,
+            )
+            hypothesis.seed(seed)(settings(hypothesis.given(property_.cases)(attempt)))()
+        for example in property_.examples:
+            with suppress(hypothesis.errors.UnsatisfiedAssumption):
+                attempt(example)
+    except (Exception, _ShrunkEnough) as error:
+        if not finding.why_failed:
+            finding.why_failed = f"its cases could not be generated: {summarise(error)}"
+    return finding
+
+
+def run_check(property_: Property, target: Target, case: Mapping[str, Any]) -> None:
+    with warnings.catch_warnings(action="ignore", category=AccuracyWarning):
+        property_.check(target, **case)

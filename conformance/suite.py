@@ -1,0 +1,215 @@
+"""Runs every workload's properties on devices, as they are and with capabilities switched off."""
+
+import pprint
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+from equikern.conformance.properties import Property, Target
+from equikern.conformance.report import Cell, Report, Status
+from equikern.core import inventory
+from equikern.core.context import current_setting, use
+from equikern.core.devices import Device
+from equikern.core.errors import EquikernError, InputError, Unsupported, suggest, summarise
+from equikern.core.loader import PLUGIN_FAULTS
+from equikern.core.selection import matching_devices
+
+
+@dataclass(frozen=True)
+class Profile:
+    cases: int
+    """Generated for each property, on a device as it is."""
+    weakened_cases: int
+    """The same, with a capability switched off."""
+    shrink_seconds: float
+    thorough: bool
+
+
+PROFILES = {"quick": Profile(40, 8, 5, False), "thorough": Profile(600, 120, 60, True)}
+
+_SWITCHES = ("atomics", "local_memory", "scatter", "float64")
+
+
+def assert_conforms(
+    backend: str, *, workload: str | None = None, profile: str = "quick", seed: int | None = None
+) -> None:
+    """Check a backend or device, as `equikern check` does. For a plugin's own tests.
+
+    Raises:
+        AssertionError: with the report, if a check failed or nothing was checked.
+        BackendUnavailable: if `backend` cannot be used here.
+    """
+    __tracebackhide__ = True
+    report = run_suite(backend, workload=workload, profile=profile, seed=seed)
+    if not report.passed:
+        raise AssertionError(f"{backend} does not conform\n\n{report}")
+
+
+def reproduce(
+    workload: str,
+    name: str,
+    *,
+    device: str,
+    switched_off: Sequence[str] = (),
+    case: Mapping[str, Any],
+) -> None:
+    """Run one case of the property `name`, and raise whatever it raises. Reports print calls."""
+    _need_hypothesis()
+    from equikern.conformance.search import run_check
+
+    named = {property_.name: property_ for property_ in _properties(workload, errors=[])}
+    if name not in named:
+        raise InputError(f"{workload} has no property {name!r}", suggest(name, named))
+    chosen = matching_devices(current_setting(device))[0]
+    with _targeting(workload, chosen, tuple(switched_off)) as target:
+        run_check(named[name], target, case)
+
+
+def run_suite(
+    backend: str | None,
+    *,
+    workload: str | None,
+    profile: str,
+    seed: int | None,
+    announce: Callable[[str], object] = lambda _: None,
+) -> Report:
+    """Check the devices that `backend` stands for, or all that are available."""
+    if profile not in PROFILES:
+        raise InputError(f"unknown profile {profile!r}", suggest(profile, PROFILES))
+    setting = current_setting(backend or "auto")
+    workloads = list(setting.registry.workloads)
+    if workload is not None and workload not in workloads:
+        raise InputError(f"unknown workload {workload!r}", suggest(workload, workloads))
+    _need_hypothesis()
+    if seed is None:
+        seed = secrets.randbits(32) if PROFILES[profile].thorough else 0
+
+    report = Report(profile, seed)
+    if setting.backend == "auto":
+        listing = inventory.devices()
+        devices = [matching_devices(current_setting(d.name))[0] for d in listing if d.available]
+        report.unavailable = {d.name: d.reason for d in listing if not d.available}
+    else:
+        devices = list(matching_devices(setting))
+    properties = {w: _properties(w, report.errors) for w in workloads if workload in (None, w)}
+    for device in devices:
+        for name in properties:
+            announce(f"checking {name} on {device.name}")
+            for switched_off in _modes(device):
+                cell = _check_cell(name, properties[name], device, switched_off, report)
+                report.results.append(cell)
+                if cell.status == "failed":  # its other modes would mostly say the same
+                    break
+    return report
+
+
+def _need_hypothesis() -> None:
+    if find_spec("hypothesis") is None:
+        raise Unsupported(
+            "the conformance suite needs Hypothesis", "Install equikern[conformance]."
+        )
+
+
+def _modes(device: Device) -> list[tuple[str, ...]]:
+    """The sets of capabilities to switch off. Without simd, a CPU runs a GPU's kernels."""
+    simd = [("simd",)] if device.capabilities.simd else []
+    weakest = [("simd", *_SWITCHES[:-1])] if simd else []
+    return [(), *((name,) for name in _SWITCHES), *simd, *weakest]
+
+
+def _properties(workload: str, errors: list[str]) -> list[Property]:
+    found: list[Property] = []
+    for plugin in current_setting("auto").registry.plugins:
+        try:
+            added = list(plugin.hooks.equikern_properties(workload=workload) or ())
+            if not all(isinstance(property_, Property) for property_ in added):
+                raise TypeError("it must return Property objects")
+            names = [property_.name for property_ in found + added]
+            if len(set(names)) < len(names):
+                raise ValueError("two properties have the same name")
+            found += added
+        except PLUGIN_FAULTS as error:
+            errors.append(
+                f"plugin {plugin.name!r} failed in equikern_properties, for {workload}: "
+                f"{summarise(error)}"
+            )
+    return found
+
+
+@contextmanager
+def _targeting(workload: str, device: Device, switched_off: tuple[str, ...]) -> Iterator[Target]:
+    with use(device.name, **dict.fromkeys(switched_off, False)):
+        engine = current_setting().engine(workload, device)
+        others = (d for d in inventory.devices() if d.name != device.name)
+        peers = tuple(other.name for other in others if workload in other.workloads)
+        yield Target(device, engine.capabilities, peers)
+
+
+def _check_cell(
+    workload: str,
+    properties: list[Property],
+    device: Device,
+    switched_off: tuple[str, ...],
+    report: Report,
+) -> Cell:
+    from equikern.conformance.search import search
+
+    profile = PROFILES[report.profile]
+    count = profile.weakened_cases if switched_off else profile.cases
+    passed, declined, why_declined = 0, 0, f"no plugin gives {workload} a property to check"
+
+    def cell(status: Status, reason: str, snippet: str = "") -> Cell:
+        return Cell(
+            workload=workload,
+            device=device.name,
+            switched_off=switched_off,
+            status=status,
+            reason=reason,
+            cases=passed,
+            snippet=snippet,
+        )
+
+    try:
+        with _targeting(workload, device, switched_off) as target:
+            for property_ in properties:
+                skipped = property_.thorough_only or (switched_off and not property_.every_mode)
+                if skipped and not profile.thorough:
+                    continue
+                finding = search(property_, target, count, report.seed, profile.shrink_seconds)
+                passed, declined = passed + finding.passed, declined + finding.declined
+                why_declined = finding.why_declined or why_declined
+                report.notes = list(dict.fromkeys(report.notes + target.notes))
+                if finding.why_failed:
+                    snippet = _snippet(
+                        workload, property_, device, switched_off, finding.failing_case
+                    )
+                    return cell("failed", f"{property_.name}: {finding.why_failed}", snippet)
+    except Unsupported as refusal:
+        return cell("not supported", str(refusal))
+    except EquikernError as error:
+        return cell("failed", str(error))
+    if not passed:
+        return cell("not supported", why_declined)
+    return cell("passed", f"it declined {declined} cases: {why_declined}" if declined else "")
+
+
+def _snippet(
+    workload: str,
+    property_: Property,
+    device: Device,
+    switched_off: tuple[str, ...],
+    case: Mapping[str, Any] | None,
+) -> str:
+    if case is None:
+        return ""
+    switches = f", switched_off={list(switched_off)}" if switched_off else ""
+    data = pprint.pformat(dict(case), width=92, sort_dicts=False).replace("\n", "\n       ")
+    return (
+        "from math import inf, nan\n"
+        "from equikern.conformance import reproduce\n"
+        f"case = {data}\n"
+        f"reproduce({workload!r}, {property_.name!r}, device={device.name!r}{switches}, case=case)"
+    )

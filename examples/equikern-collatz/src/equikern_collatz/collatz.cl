@@ -1,0 +1,11 @@
+// One thread a number. This one source serves OpenCL and CUDA.
+
+FUNCTION int steps_to_one(u64 number) {
+    int steps = 0;
+    for (; number > 1; steps++) number = number & 1 ? 3 * number + 1 : number >> 1;
+    return steps;
+}
+
+KERNEL count_steps(GLOBAL const unsigned *starts, int count, GLOBAL int *steps) {
+    FOR_EACH_ITEM(i, count) steps[i] = steps_to_one(starts[i]);
+}

@@ -1,0 +1,91 @@
+"""Rolls each lattice back over a band of nodes around its mean path, in compiled loops."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import numba
+import numpy as np
+
+from equikern.plugin import Estimate, Lattices, PricingJob
+
+BAND_DEVIATIONS = 7.5
+"""A path leaves this band with a probability of about 1e-13."""
+MAX_TABLE_SPAN = 600.0
+"""Beyond this range of log spots, a table of factors could overflow."""
+
+_NODES_PER_SECOND = 3e9
+_COMPILE_SECONDS = 3.0
+
+
+class NumbaPricer:
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+
+    def estimate(self, job: PricingJob) -> Estimate:
+        nodes = job.count * job.steps * min(job.steps, BAND_DEVIATIONS * math.sqrt(job.steps))
+        seconds = 3e-4 + nodes / _NODES_PER_SECOND / max(1, min(self._threads, job.count))
+        return Estimate(seconds, 0.0 if _value_rows.signatures else _COMPILE_SECONDS)
+
+    def roll_back(self, lattices: Lattices) -> np.ndarray:
+        values = np.empty(len(lattices.spread))
+        columns = (
+            *(lattices.log_moneyness, lattices.drift, lattices.spread),
+            *(lattices.up_probability, lattices.rate, lattices.american),
+        )
+
+        def work(thread: int) -> None:
+            _value_rows(thread, self._threads, lattices.steps, values, *columns)
+
+        # Unlike Numba's own thread pools, this is safe after a fork and from several threads.
+        with ThreadPoolExecutor(self._threads) as pool:
+            list(pool.map(work, range(min(self._threads, len(values)))))
+        return values
+
+
+@numba.njit(nogil=True)
+def _value_rows(
+    first: int,
+    stride: int,
+    steps: int,
+    values: np.ndarray,
+    moneyness: np.ndarray,
+    drift: np.ndarray,
+    spread: np.ndarray,
+    p: np.ndarray,
+    rate: np.ndarray,
+    american: np.ndarray,
+) -> None:
+    for i in range(first, len(values), stride):
+        values[i] = _value(steps, moneyness[i], drift[i], spread[i], p[i], rate[i], american[i])
+
+
+@numba.njit(nogil=True)
+def _value(
+    steps: int, moneyness: float, drift: float, spread: float, p: float, rate: float, american: bool
+) -> float:
+    """Place `i` of the band at step `t` is the node with `int(p * t) + i - radius` up moves."""
+    radius = min(steps, math.ceil(BAND_DEVIATIONS / 2 * math.sqrt(steps)) + 1)
+    offsets = np.arange(-radius, radius + 2) * (2 * spread)
+    factors, width = np.exp(offsets), len(offsets)
+    steep = offsets[-1] - offsets[0] > MAX_TABLE_SPAN
+    up, down = math.exp(-rate) * p, math.exp(-rate) * (1 - p)
+    # The band starts at index 2. Beyond both of its ends the value stays 0.
+    now, later = np.zeros(width + 3), np.zeros(width + 3)
+
+    for t in range(steps, -1, -1):
+        now, later = later, now
+        ups = int(p * t)
+        band, children = now[2 : 2 + width], later[2 + ups - int(p * (t + 1)) :]
+        for i in range(width):
+            band[i] = down * children[i] + up * children[i + 1]
+        if not american and t < steps:
+            continue
+        centre = moneyness + t * drift + (2 * ups - t) * spread
+        if steep:
+            for i in range(width):
+                band[i] = max(band[i], 1 - math.exp(centre + offsets[i]))
+        else:
+            spot = math.exp(centre)
+            for i in range(width):
+                band[i] = max(band[i], 1 - spot * factors[i])
+    return float(now[2 + radius])

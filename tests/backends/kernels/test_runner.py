@@ -1,0 +1,97 @@
+"""`equikern.kernels` and the prelude's macros, which plugins rely on."""
+
+import numpy as np
+import pytest
+
+import equikern as ek
+from equikern.kernels import KernelRunner
+from equikern.plugin import Capabilities, Device, Options, PricingJob, run
+
+SOURCE = """
+FUNCTION real neighbour(LOCAL_POINTER const real *shared) {
+    return shared[(THREAD_IN_GROUP + 1) % GROUP_SIZE];
+}
+
+KERNEL rotate(GLOBAL const real *RESTRICT given, real factor, GLOBAL real *result) {
+    LOCAL real shared[SIZE];
+    shared[THREAD_IN_GROUP] = MULTIPLY_ADD(given[THREAD_IN_GRID], factor, REAL(0.5f));
+    LOCAL_BARRIER();
+    result[THREAD_IN_GRID] = neighbour(shared);
+}
+
+KERNEL facts(GLOBAL i64 *result, int count) {
+    FOR_EACH_ITEM(i, count) result[i] = -1;
+    GLOBAL_BARRIER();
+    if (THREAD_IN_GRID == 0) {
+        result[0] = GRID_SIZE * 100 + GROUP_IN_GRID;
+        result[1] = (u64)REAL_BYTES << 40;
+        result[2] = (INFINITY > 1e30f) * sizeof(uchar);
+    }
+}
+"""
+
+
+@pytest.fixture
+def source(tmp_path_factory):
+    file = tmp_path_factory.getbasetemp() / "macros.cl"
+    file.write_text(SOURCE)
+    return file
+
+
+def with_runner(device, task, **options):
+    def with_engine(engine):
+        return task(KernelRunner(engine.device, engine.capabilities, engine.options))
+
+    with ek.use(device, **options):
+        return run(PricingJob(count=0, steps=1), with_engine)
+
+
+@pytest.mark.parametrize("real", [np.float32, np.float64])
+def test_the_macros(kernel_device, source, real):
+    def task(runner):
+        rotate, facts = (
+            runner.compile(source, name, real=real, defines={"SIZE": runner.group_size})
+            for name in ("rotate", "facts")
+        )
+        rotated, found = runner.empty(24, real), runner.empty(4, np.int64)
+        given = np.arange(48, dtype=np.dtype(real).newbyteorder())[::2].reshape(4, 6)
+        runner.launch(rotate, 24, runner.upload(given), real(2), rotated)
+        runner.launch(facts, 4, found, 4)
+        return runner.download(rotated), runner.download(found)
+
+    rotated, found = with_runner(kernel_device, task, work_group=(3, 2), grid=(2, 1, 2))
+    assert np.array_equal(rotated, np.roll(np.arange(24).reshape(4, 6) * 4 + 0.5, -1, 1).ravel())
+    assert found.tolist() == [400, np.dtype(real).itemsize << 40, 1, -1]
+
+
+def test_empty_buffers(kernel_device):
+    result = with_runner(kernel_device, lambda r: r.download(r.upload(np.empty(0, np.int16))))
+    assert (result.shape, result.dtype) == ((0,), np.int16)
+
+
+def test_capabilities_that_are_off_are_refused(kernel_device, source):
+    def compiling(name, real):
+        return lambda runner: runner.compile(source, name, real=real, defines={"SIZE": 6})
+
+    with pytest.raises(ek.Unsupported, match="local memory"):
+        with_runner(kernel_device, compiling("rotate", "float32"), local_memory=False)
+    with pytest.raises(ek.Unsupported, match="no float64"):
+        with_runner(kernel_device, compiling("facts", "float64"), float64=False)
+    assert with_runner(kernel_device, compiling("facts", "float32"), local_memory=False)
+
+
+def test_mistakes_are_clear_errors(kernel_device, source, tmp_path):
+    def untyped_float(runner):
+        runner.launch(runner.compile(source, "rotate", defines={"SIZE": 6}), 1, 2.0)
+
+    (tmp_path / "typo.cl").write_text("\nKERNEL typo(GLOBAL int *x) { x[0] = missing; }")
+    with pytest.raises(ek.DeviceError, match=r"(?s)typo\.cl.2.*missing"):
+        with_runner(kernel_device, lambda runner: runner.compile(tmp_path / "typo.cl", "typo"))
+    with pytest.raises(ek.DeviceError, match="typed scalars"):
+        with_runner(kernel_device, untyped_float)
+
+
+def test_a_device_without_kernels_is_declined():
+    assert not KernelRunner.supports(Device("plain"))
+    with pytest.raises(ek.Unsupported, match="runs no OpenCL or CUDA"):
+        KernelRunner(Device("plain"), Capabilities(), Options())

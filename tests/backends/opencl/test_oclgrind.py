@@ -1,0 +1,87 @@
+"""The kernels under Oclgrind, a simulator that reports races and accesses out of bounds."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.processes import ROOT, TIMEOUT
+
+# A memory pool rounds sizes up, which would hide an overrun.
+PREAMBLE = """
+import dataclasses, types, warnings
+import numpy as np, pyopencl as cl, equikern as ek
+from equikern.core import registry
+from equikern.kernels import KernelRunner
+from equikern.plugin import Options
+from tests.samples import *
+
+warnings.simplefilter("ignore", ek.AccuracyWarning)
+(device,) = registry.current()[1].devices("opencl")
+assert "Oclgrind" in device.description
+exact = lambda size: cl.Buffer(device.queue.context, cl.mem_flags.READ_WRITE, size)
+device._pool = types.SimpleNamespace(allocate=exact)
+"""
+
+EVERY_KERNEL = """
+def check(count, steps, dtype="float64", **options):
+    batch = mixed_batch(count) | {"steps": steps}
+    with ek.use("opencl", **options):
+        assert_close(ek.price(**batch, dtype=dtype), full_trees(**batch), batch, dtype)
+
+check(21, 41)
+check(21, 1, work_group=8)
+check(21, 90, work_group=(3, 2, 2), grid=(1, 2))
+check(21, 40, work_group=(3, 5), scatter=False)
+check(21, 41, "float32", work_group=(4, 2), float64=False)
+check(21, 41, work_group=3, local_memory=False)
+device.capabilities = dataclasses.replace(device.capabilities, simd=True)
+check(21, 41, work_group=2, grid=2)
+check(21, 40, "float32", work_group=2, grid=2)
+print(*sorted({name for _, name in device._kernels}))
+"""
+
+
+@pytest.fixture
+def oclgrind(request, tmp_path):
+    """Runs code, and returns its output and Oclgrind's complaints."""
+    if not shutil.which("oclgrind"):
+        (pytest.fail if request.config.getoption("oclgrind") else pytest.skip)("no Oclgrind here")
+
+    def run(code):
+        command = ["oclgrind", "--data-races", "--uniform-writes"]
+        done = subprocess.run(
+            [*command, sys.executable, "-c", PREAMBLE + code],
+            env=os.environ | {"EQUIKERN_CACHE": str(tmp_path)},
+            cwd=ROOT,
+            capture_output=True,
+            text=True,
+            timeout=TIMEOUT,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout, done.stderr
+
+    return run
+
+
+def test_no_kernel_races_or_overruns(oclgrind):
+    output, complaints = oclgrind(EVERY_KERNEL)
+    assert complaints == ""
+    assert output.split() == [
+        *("build_lattices", "choose_routes", "scale_to_prices"),
+        *("value_drifting", "value_european", "value_solo", "value_team"),
+    ]
+
+
+def test_it_would_see_a_race_and_an_overrun(oclgrind, tmp_path):
+    (tmp_path / "bad.cl").write_text("KERNEL bad(GLOBAL int *x) { x[0] += 1; x[5] = 0; }")
+    _, complaints = oclgrind(f"""
+runner = KernelRunner(device, device.capabilities, Options(work_group=(2,)))
+numbers = runner.upload(np.zeros(5, np.int32))
+runner.launch(runner.compile({str(tmp_path / "bad.cl")!r}, "bad"), 2, numbers)
+runner.download(numbers)
+""")
+    assert "data race" in complaints
+    assert "Invalid write" in complaints

@@ -1,0 +1,34 @@
+"""`equikern new-plugin`. The tutorial's test runs `equikern check` on what it writes."""
+
+import pytest
+
+import equikern as ek
+from tests.samples import PUT, PUT_PRICE
+
+pytestmark = pytest.mark.usefixtures("no_drivers")
+
+
+@pytest.mark.parametrize("name", ["fpga", "my-chip_2", "class"])
+def test_the_backend_works_under_its_name(equikern, install_project, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    status, output, errors = equikern("new-plugin", name)
+    assert (status, output) == (0, f"equikern-{name}\n")
+    assert f"equikern check {name}" in errors
+    install_project(f"equikern-{name}")
+    assert ek.price(**PUT, backend=name) == pytest.approx(PUT_PRICE)
+
+
+@pytest.mark.parametrize(
+    "name", ["numpy", "cuda", "auto", "binomial", "Big", "a:b", "../x", "9", ""]
+)
+def test_a_bad_name_writes_nothing(equikern, tmp_path, name):
+    status, _, errors = equikern("new-plugin", name, "--out", tmp_path / "new")
+    assert (status, repr(name) in errors) == (2, True)
+    assert not (tmp_path / "new").exists()
+
+
+def test_an_existing_folder_is_left_alone(equikern, tmp_path):
+    (tmp_path / "README.md").write_text("mine")
+    status, _, errors = equikern("new-plugin", "fpga", "--out", tmp_path)
+    assert (status, "exists" in errors) == (2, True)
+    assert (tmp_path / "README.md").read_text() == "mine"

@@ -1,0 +1,98 @@
+"""Subtly wrong backends. Each is a sound full tree with one edit."""
+
+SOUND = """
+import dataclasses
+import numpy as np
+import equikern as ek
+from equikern.plugin import *
+
+EQUIKERN_API = 1
+
+class Planted(Backend):
+    name = "planted"
+    def devices(self):
+        can = Capabilities(atomics=True, local_memory=4096, max_work_group=256)
+        return [Device("planted", capabilities=can)]
+
+@dataclasses.dataclass
+class PlantedPricer:
+    capabilities: Capabilities
+    options: Options
+
+    def price_contracts(self, contracts):
+        return None
+
+    def roll_back(self, lattices):
+        real, steps = np.float64, lattices.steps
+        p, discount = real(lattices.up_probability), real(np.exp(-lattices.rate))
+
+        def payoff(t):
+            levels = np.arange(-t, t + 1, 2)[:, None]
+            log_spot = lattices.log_moneyness + t * lattices.drift + levels * lattices.spread
+            return real(1 - np.exp(np.minimum(log_spot, 0)))
+
+        values = payoff(steps)
+        for t in reversed(range(steps)):
+            values = discount * (p * values[1:] + (1 - p) * values[:-1])
+            values = np.where(lattices.american, np.maximum(values, payoff(t)), values)
+        result = values[0]
+        return result
+
+@hookimpl
+def equikern_backends():
+    return [Planted()]
+
+@hookimpl
+def equikern_implementation(workload, device, capabilities, options):
+    if (workload, device.name) == ("binomial", "planted"):
+        return PlantedPricer(capabilities, options)
+"""
+
+
+def _before_return(statement):
+    return "        return result", f"        {statement}\n        return result"
+
+
+_EXERCISE = "np.where(lattices.american,"
+
+FAULTS = {
+    "the last option of a tile is dropped": _before_return("result[127::128] = 0"),
+    "a partial tile is left unwritten": _before_return(
+        "result[max(32, len(result) // 32 * 32):] = 0"
+    ),
+    "rows wrap round at 16 bits": _before_return("result = result[np.arange(len(result)) % 2**16]"),
+    "exercise is skipped on one step": (_EXERCISE, "np.where(lattices.american & (t != 40),"),
+    "negative rates are never exercised": (
+        _EXERCISE,
+        "np.where(lattices.american & (lattices.rate > 0),",
+    ),
+    "float32 inside float64": (
+        "real(np.exp(-lattices.rate))",
+        "np.float32(np.exp(-lattices.rate))",
+    ),
+    "float32 weights that drift": ("real, steps = np.float64", "real, steps = lattices.dtype.type"),
+    "the drift is ignored": ("+ t * lattices.drift", ""),
+    "the band is too narrow": (
+        "values = payoff(steps)",
+        "values = payoff(steps)\n"
+        "        values *= abs(np.arange(steps + 1)[:, None] - p * steps) < 2.8 * steps**0.5",
+    ),
+    "a worthless stock is skipped": _before_return("result[lattices.log_moneyness < -1e8] = 0"),
+    "an input is overwritten": (
+        "        return None",
+        "        contracts.volatility[...] = np.nextafter(contracts.volatility, 0)",
+    ),
+    "a price depends on its neighbour": _before_return("result += 1e-13 * np.roll(result, 1)"),
+    "a flat group is assumed": _before_return(
+        "result[-1] *= 1 - 1e-6 * (len(self.options.work_group or ()) > 1)"
+    ),
+    # The last mode to run, so this also shows that the tree is sound without an edit.
+    "the variant without float64 is wrong": _before_return(
+        "result *= 1 if self.capabilities.float64 else 1.001"
+    ),
+}
+
+
+def planted(old, new):
+    assert SOUND.count(old) == 1
+    return SOUND.replace(old, new)
