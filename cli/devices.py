@@ -44,4 +44,5 @@ def _summary(device: inventory.DeviceInfo) -> list[str]:
     return [
         device.description or "available",
         f"runs: {', '.join(device.workloads) or 'nothing'}; has: {', '.join(abilities) or 'none'}",
+        device.reason and f"{device.reason}. {device.remedy}",
     ]

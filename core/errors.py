@@ -30,6 +30,10 @@ class Unsupported(EquikernError):
     """The device works, but cannot run this job with these options."""
 
 
+class UnfitGeometry(Unsupported):
+    """The launch geometry that the user set is beyond the device."""
+
+
 class DeviceError(EquikernError):
     """A device, its driver or its plugin failed."""
 
@@ -39,14 +43,19 @@ class AccuracyWarning(UserWarning):
 
 
 class BackendWarning(UserWarning):
-    """`auto` passed over a device because it is broken."""
+    """`auto` passed over a device because it is broken, or cannot run the geometry given."""
+
+
+def nearest(name: str, known: Iterable[str], likeness: float = 0.5) -> str | None:
+    """The known name that `name` is most like, if any is like enough."""
+    return next(iter(difflib.get_close_matches(name.lower(), known, n=1, cutoff=likeness)), None)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """The remedy for a misspelt `name`: the nearest known one, and the full choice."""
     choices = sorted(known)
-    nearest = difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
-    guess = f"Did you mean {nearest[0]!r}? " if nearest else ""
+    meant = nearest(name, choices)
+    guess = f"Did you mean {meant!r}? " if meant else ""
     return f"{guess}Choose from: {', '.join(choices)}."
 
 

@@ -1,6 +1,5 @@
 """`ek.devices`: every device and every failed plugin, usable or not."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 from equikern.core.context import Setting, current_setting
@@ -21,7 +20,7 @@ class DeviceInfo:
     """As the options in force leave them. None if the device is not available."""
     workloads: tuple[str, ...] = ()
     reason: str = ""
-    """Why it is not available."""
+    """Why it is not available, or why it declines a workload."""
     remedy: str = ""
 
 
@@ -53,17 +52,21 @@ def _describe(device: Device, setting: Setting) -> DeviceInfo:
             pass
     except EquikernError as error:
         return _unavailable(device.name, error, device.description)
-    workloads = []
+    workloads, refusals = [], []
     for workload in setting.registry.workloads:
-        with suppress(EquikernError):
+        try:
             setting.engine(workload, device)
             workloads.append(workload)
+        except EquikernError as refusal:
+            refusals.append(refusal)
     return DeviceInfo(
         name=device.name,
         available=True,
         description=device.description,
         capabilities=setting.options(device).restrict(device.capabilities),
         workloads=tuple(workloads),
+        reason="; ".join(dict.fromkeys(refusal.reason for refusal in refusals)),
+        remedy=" ".join(dict.fromkeys(refusal.remedy for refusal in refusals)),
     )
 
 

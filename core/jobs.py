@@ -30,6 +30,10 @@ class Estimate:
     setup_seconds: float = 0.0
     """Work that is done once and has not been done yet, such as compiling."""
 
+    def __post_init__(self) -> None:
+        if not (self.seconds >= 0 and self.setup_seconds >= 0):
+            raise ValueError(f"{self} is negative or NaN")
+
 
 @runtime_checkable
 class Estimating(Protocol):

@@ -33,25 +33,25 @@ def load_plugins(disabled: Collection[str]) -> tuple[list[Plugin], dict[str, Bac
     entries = sorted(metadata.entry_points(group="equikern"), key=_precedence)
     reserved = {entry.name for entry in entries} | {"auto"}
     plugins: list[Plugin] = []
-    failures: dict[str, BackendUnavailable] = {}
-    seen: set[str] = set()
+    failed: list[tuple[metadata.EntryPoint, BackendUnavailable]] = []
     for entry in entries:
-        if entry.name in seen:
-            failures[f"{entry.name} ({entry.value})"] = BackendUnavailable(
-                f"another plugin is already called {entry.name!r}", "Uninstall one of the two."
-            )
-        elif entry.name in disabled:
-            failures[entry.name] = BackendUnavailable(
-                f"plugin {entry.name!r} is disabled", "Take it out of `disabled` in plugins.toml."
-            )
-        else:
-            try:
-                plugin = _load(entry)
-                _check_names(plugin, plugins, reserved - {entry.name})
-                plugins.append(plugin)
-            except BackendUnavailable as error:
-                failures[entry.name] = error
-        seen.add(entry.name)
+        try:
+            if entry.name in disabled:
+                raise BackendUnavailable(
+                    f"plugin {entry.name!r} is disabled",
+                    "Take it out of `disabled` in plugins.toml.",
+                )
+            if any(plugin.name == entry.name for plugin in plugins):
+                raise BackendUnavailable(
+                    f"another plugin is already called {entry.name!r}", "Uninstall one of the two."
+                )
+            plugin = _load(entry)
+            _check_names(plugin, plugins, reserved - {entry.name})
+            plugins.append(plugin)
+        except BackendUnavailable as error:
+            failed.append((entry, error))
+    loaded = {plugin.name for plugin in plugins}
+    failures = {f"{e.name} ({e.value})" if e.name in loaded else e.name: why for e, why in failed}
     return plugins, failures
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from equikern.core import forks
 from equikern.core.config import Config, current_config
-from equikern.core.devices import Backend, Device
+from equikern.core.devices import Backend, Capabilities, Device
 from equikern.core.engines import Engine
 from equikern.core.errors import (
     BackendUnavailable,
@@ -13,6 +13,7 @@ from equikern.core.errors import (
     EquikernError,
     InputError,
     Unsupported,
+    nearest,
     suggest,
     summarise,
 )
@@ -35,11 +36,13 @@ class Registry:
 
     def check_name(self, name: str, place: str) -> None:
         """Raise if the backend part of `name` is no backend, working or not."""
-        backend = name.partition(":")[0]
-        known = {*self.backends, *self.failures}
-        if name != "auto" and backend not in known:
+        backend = name if name.startswith("auto:") else name.partition(":")[0]
+        known = {"auto", *self.backends, *self.failures}
+        if backend not in known:
+            suspects = f" These plugins did not load: {', '.join(self.failures)}."
             raise InputError(
-                f"unknown backend {backend!r} in {place}", suggest(backend, {"auto", *known})
+                f"unknown backend {backend!r} in {place}",
+                suggest(backend, known) + suspects * bool(self.failures),
             )
 
     def check_config(self, config: Config) -> None:
@@ -48,13 +51,16 @@ class Registry:
             raise InputError(
                 f"unknown plugin {name!r} in `disabled` of {config.source}", suggest(name, plugins)
             )
-        self.check_name(config.backend, f"`backend` of {config.source}")
-        for key, names in (("order", config.order), ("backends", config.backend_options)):
-            known = {*self.backends, *self.failures}
-            for name in set(names) - known:
-                raise InputError(
-                    f"unknown backend {name!r} in `{key}` of {config.source}", suggest(name, known)
-                )
+        named = {
+            "backend": [config.backend],
+            "order": config.order,
+            "backends": config.backend_options,
+        }
+        for key, names in named.items():
+            for name in names:
+                # Unless it looks like a slip, it may belong to a plugin that did not load.
+                if not self.failures or nearest(name, [*self.backends, *self.failures], 0.75):
+                    self.check_name(name, f"`{key}` of {config.source}")
 
     def started(self, backend: str) -> bool:
         return backend in self._devices
@@ -115,6 +121,8 @@ def _list_devices(backend: Backend) -> Sequence[Device] | EquikernError:
         for device in devices:
             if not isinstance(device, Device) or device.backend != backend.name:
                 raise TypeError(f"each must be a Device, named {backend.name}[:LABEL]")
+            if not isinstance(device.capabilities, Capabilities):
+                raise TypeError(f"{device.name} has no Capabilities")
     except EquikernError as error:
         return error
     except PLUGIN_FAULTS as error:

@@ -12,6 +12,7 @@ from equikern.core.errors import (
     BackendWarning,
     DeviceError,
     EquikernError,
+    UnfitGeometry,
     Unsupported,
     suggest,
     warn,
@@ -57,7 +58,7 @@ def dispatch(
         engine = _likely_fastest(job, setting, home, refusals)
         try:
             return task(engine)
-        except (DeviceError, Unsupported) as error:
+        except (BackendUnavailable, DeviceError, Unsupported) as error:
             _pass_over(engine.device.name, error, refusals)
 
 
@@ -146,10 +147,10 @@ def _startup_seconds(setting: Setting, backend: str) -> float:
 
 
 def _pass_over(name: str, error: EquikernError, refusals: dict[str, EquikernError]) -> None:
-    """Note why `name` is not used, and say so, once, if it is broken rather than absent."""
+    """Note why `name` is not used, and say so, once, if the user would have expected it to be."""
     refusals[name] = error
     message = f"not using {name}: {error}"
-    if isinstance(error, DeviceError) and message not in _warned:
+    if isinstance(error, DeviceError | UnfitGeometry) and message not in _warned:
         _warned.add(message)
         warn(BackendWarning(message))
 

@@ -46,11 +46,23 @@ def read_csv(path: Path) -> Sheet:
         )
     table = table.slice(1).rename_columns([column[0].as_py() for column in table.columns])
     sheet = _with_ragged_rows(str(path), table, ragged)
-    # A quote that is never closed takes the rest of the file into its cell, with no complaint.
-    last_row = [column[-1].as_py() for column in sheet.table.columns if len(column)]
-    if any(cell.endswith("\n") for cell in last_row) and not content.rstrip().endswith(b'"'):
-        raise InputError(f"row {sheet.table.num_rows} of {path} has an unclosed quote", "Close it.")
+    if b'"' in content and content.count(b"\n") > sheet.table.num_rows + 1:
+        _check_quotes(content, path)
     return sheet
+
+
+def _check_quotes(content: bytes, path: Path) -> None:
+    """pyarrow lets a quote that is not closed take the following rows into its cell."""
+    reader = csv.reader(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", newline=""), strict=True)
+    line = 1
+    try:
+        for _ in reader:
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"the row at line {line} of {path} has a stray or unclosed quote ({error})",
+            "Close the quote, and double any quote inside a quoted cell.",
+        ) from None
 
 
 def _read_utf8(path: Path) -> bytes:
@@ -80,7 +92,7 @@ def _with_ragged_rows(source: str, table: pa.Table, ragged: dict[int, str]) -> S
     counts, rows = {}, []
     for place, text in ragged.items():
         try:
-            cells = next(csv.reader(io.StringIO(text + "\n")))
+            cells = next(csv.reader(io.StringIO(text)))
         except csv.Error as error:
             raise InputError(
                 f"cannot read row {place + 1} of {source}: {error}", "Look for an unclosed quote."

@@ -10,7 +10,7 @@ import numpy as np
 
 from equikern.core import forks
 from equikern.core.devices import Array, Capabilities, Device
-from equikern.core.errors import Unsupported
+from equikern.core.errors import DeviceError, Unsupported
 
 Buffer: TypeAlias = Any
 """Memory on a device, in its backend's own type."""
@@ -91,7 +91,13 @@ class KernelDevice(Device, ABC):
             if (program, name) not in self._kernels:
                 if program not in self._programs:
                     self._programs[program] = self._compile(program)
-                self._kernels[program, name] = self._find_kernel(self._programs[program], name)
+                try:
+                    self._kernels[program, name] = self._find_kernel(self._programs[program], name)
+                except Exception as error:
+                    raise DeviceError(
+                        f"{self.name} finds no kernel {name!r} in {program.files[-1].name} ({error})",
+                        "Check its name, which must not be that of a built-in function.",
+                    ) from error
             return self._kernels[program, name]
 
     def has_compiled(self, program: Program) -> bool:

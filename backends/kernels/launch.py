@@ -8,7 +8,7 @@ import numpy as np
 
 from equikern.backends.kernels.device import Geometry, Kernel, KernelDevice, Shape
 from equikern.core.devices import Capabilities
-from equikern.core.errors import Unsupported
+from equikern.core.errors import UnfitGeometry
 from equikern.core.options import Options
 
 MAX_THREADS = 2**24
@@ -46,7 +46,7 @@ class Launcher:
     def geometry(self, kernel: Kernel, groups: int) -> Geometry:
         """The geometry for a kernel that has work for `groups` groups, and copes with any grid."""
         if self.group_size > kernel.max_work_group:
-            raise Unsupported(
+            raise UnfitGeometry(
                 f"{self.device.name} cannot run the kernel {kernel.name} in work groups of "
                 f"{self.group_size} threads",
                 f"Set work_group to {kernel.max_work_group} threads or fewer.",
@@ -66,7 +66,7 @@ class Launcher:
     def _check(self, option: str, shape: Shape, most_each: Shape, most_in_all: int) -> None:
         if math.prod(shape) > most_in_all or any(map(int.__gt__, shape, most_each)):
             unit = "threads" if option == "work_group" else f"groups of {self.group_size} threads"
-            raise Unsupported(
+            raise UnfitGeometry(
                 f"{self.device.name} cannot run {option}={getattr(self._options, option)}",
                 f"It allows {most_in_all:,} {unit} in all, and at most {most_each} along the axes.",
             )

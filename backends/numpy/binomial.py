@@ -1,6 +1,6 @@
 """Rolls lattices back in NumPy, a block of options at a time, always in float64.
 
-Only a band of nodes around the mean path is visited. Options are grouped by their up probability,
+Only a band of nodes around the mean path is visited. Options are grouped by probability and rate,
 and the band depends on the group alone, so no price depends on what else is in the batch.
 """
 
@@ -43,11 +43,13 @@ class NumpyPricer:
     def roll_back(self, lattices: Lattices) -> np.ndarray:
         steps = lattices.steps
         lean = np.rint((lattices.up_probability - 0.5) * math.sqrt(steps)).astype(np.int64)
-        groups = 4 * lean + 2 * (lattices.drift != 0) + lattices.american
+        # A negative rate magnifies what the band leaves out, by about the exp of this.
+        growth = 4 * np.rint(np.maximum(-lattices.rate * steps, 0) / 4).astype(np.int64)
+        groups = 1024 * lean + growth + 2 * (lattices.drift != 0) + lattices.american
         values = np.empty(len(groups))
         for group in np.unique(groups):
             rows = np.flatnonzero(groups == group)
-            first, last = _band(steps, int(lean[rows[0]]))
+            first, last = _band(steps, int(lean[rows[0]]), int(growth[rows[0]]))
             value = _value_american if lattices.american[rows[0]] else _value_european
             size = max(1, BLOCK_NODES // (last[-1] - first[-1] + 1))
             for start in range(0, len(rows), size):
@@ -56,11 +58,11 @@ class NumpyPricer:
         return values
 
 
-def _band(steps: int, lean: int) -> tuple[list[int], list[int]]:
+def _band(steps: int, lean: int, growth: int) -> tuple[list[int], list[int]]:
     """The band for up probabilities within half of 1 / sqrt(steps) of 0.5 + lean / sqrt(steps)."""
     t = np.arange(steps + 1)
     low, high = np.clip(0.5 + (lean + np.array([-0.5, 0.5])) / math.sqrt(steps), 0, 1)
-    radius = BAND_DEVIATIONS / 2 * np.sqrt(t)
+    radius = np.sqrt((BAND_DEVIATIONS**2 + 2 * growth) * t) / 2
     first = np.maximum(np.floor(low * t - radius), 0)
     last = np.minimum(np.ceil(high * t + radius), t)
     return first.astype(int).tolist(), last.astype(int).tolist()

@@ -84,9 +84,12 @@ def test_flags_fill_in_and_replace_columns(equikern, file_of):
     terms = {"spot": 90, "rate": -0.01, "volatility": 0.3, "exercise": "european", "steps": 40}
     flags = [f"--{name}={value}" for name, value in terms.items()]
     file = file_of("right,strike,expiry,spot", "-1,100,1,n/a")
-    _, output, _ = equikern("price", file, *flags, "--dividend-yield", 0.02, "--format", "json")
+    _, output, errors = equikern(
+        "price", file, *flags, "--dividend-yield", 0.02, "--format", "json"
+    )
     expected = full_tree(**PUT | terms, dividend_yield=0.02)
     assert json.loads(output)[0]["price"] == pytest.approx(expected)
+    assert "the column 'spot' is not used, since --spot is 90" in errors
 
 
 def test_warnings_name_the_row_and_the_misspelt_column(equikern, file_of):

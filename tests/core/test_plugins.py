@@ -52,6 +52,7 @@ BROKEN = {
     "Toy.name = 'a:b'": "is not a name",
     "Toy.devices = lambda self: 1 / 0": "failed to list its devices: ZeroDivisionError",
     "Toy.devices = lambda self: [Device('other')]": "named broken",
+    "Toy.devices = lambda self: [Device('broken', capabilities=1)]": "has no Capabilities",
     "Toy.devices = lambda self: []": "found no device",
 }
 
@@ -92,6 +93,37 @@ def test_a_result_of_the_wrong_shape_is_an_error(install):
     install("toy", toy("ToyPricer.roll_back = lambda self, lattices: np.zeros(1)"))
     with pytest.raises(ek.DeviceError, match="array of 2 values"):
         ek.price(**PUT | {"strike": [1, 2]}, backend="toy")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "ToyPricer.estimate = lambda *_: Estimate(None)",
+        "ToyPricer.estimate = lambda *_: Estimate(np.nan)",
+        "ToyPricer.estimate = lambda *_: 0",
+        "ToyPricer.roll_back = lambda *_: np.array([np.nan])",
+        "def gone(*_): raise ek.BackendUnavailable('unplugged')\nToyPricer.roll_back = gone",
+    ],
+)
+@pytest.mark.filterwarnings("ignore::equikern.BackendWarning")
+def test_auto_gets_past_a_preferred_backend_that_misbehaves(install, configure, change):
+    install("toy", toy(change))
+    configure('disabled = ["cuda", "opencl"]\norder = ["toy"]')
+    assert ek.price(**PUT) == pytest.approx(PUT_PRICE)
+
+
+def test_settings_for_a_backend_whose_plugin_failed_do_no_harm(install, configure):
+    install("acme", toy("import not_installed", name="fpga"))
+    configure('disabled = ["cuda", "opencl"]\norder = ["fpga"]\n[backends.fpga]\nthreads = 2')
+    assert ek.price(**PUT) == pytest.approx(PUT_PRICE)
+    with pytest.raises(ek.InputError, match="did not load: acme"):
+        ek.price(**PUT, backend="fpga")
+
+
+def test_a_broken_namesake_displaces_nobody(install):
+    install("toy", toy("1 / 0"))
+    install("toy", toy())
+    assert ek.price(**PUT, backend="toy") == MARKER
 
 
 def test_a_second_plugin_of_the_same_name_is_listed(install):

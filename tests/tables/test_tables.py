@@ -47,11 +47,12 @@ def test_ragged_rows_keep_their_place_and_their_cells(read):
     ("content", "message"),
     [
         (b"a,b\n1,\xe9\n", "line 2 of .* is not UTF-8"),
-        (b'a,b\n1,"2\n3,4\n', "row 1 of .* has an unclosed quote"),
-        (b'a,b\n1,2\n"3,4\n5,6\n', "row 2 of .* has an unclosed quote"),
+        (b'a,b\n1,"2\n3,4\n', "line 2 of .* unclosed quote"),
+        (b'a,b\n1,2\n"3,4\n5,6\n', "line 3 of .* unclosed quote"),
+        (b'a,b\n1,"x\n2,y\n3,"z"\n', "line 2 of .* unclosed quote"),
         (b"a," * 2000, "2,001 columns"),
     ],
-    ids=["encoding", "last cell", "first cell", "columns"],
+    ids=["encoding", "last cell", "first cell", "closed by another", "columns"],
 )
 def test_files_that_are_refused(read, content, message):
     with pytest.raises(ek.InputError, match=message):

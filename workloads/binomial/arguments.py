@@ -1,7 +1,7 @@
 """Turns each argument of a contract into an array, and marks the entries that are not valid."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -43,7 +43,7 @@ class Fault:
         )
 
 
-def as_array(name: str, value: object, residence: Residence) -> Array:
+def as_array(name: str, value: Any, residence: Residence) -> Array:
     """`value` as an array at home if it lies there, else of NumPy. Arrays are not copied."""
     try:
         if residence.device and name in residence.resident:
@@ -53,16 +53,32 @@ def as_array(name: str, value: object, residence: Residence) -> Array:
         if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
             return np.from_dlpack(value)
         if isinstance(value, list | tuple):
-            array = np.asarray(value)
-            # NumPy would make text of the numbers in [1.5, "x"], and 1.0 of the True in [2., True].
-            mixed = array.dtype.kind not in "iuf" or bool in set(map(type, value))
-            return np.asarray(value, dtype=object) if mixed else array
+            return _from_lists(value)
+        if hasattr(value, "factorize") and value.dtype.kind == "O":
+            # A pandas column of text would become a Python string for every row.
+            codes, distinct = value.factorize()
+            return np.append(np.asarray(distinct, dtype=object), np.array([None]))[codes]
         return np.asarray(value)
     except (ValueError, TypeError, RuntimeError, BufferError) as error:
         raise InputError(
             f"{name} is not an array: {summarise(error)}",
             "Pass a single value, an array, or lists of equal length.",
         ) from None
+
+
+def _from_lists(lists: Sequence[Any]) -> np.ndarray:
+    """NumPy alone would make text of the 1.5 in [1.5, "x"], make 1.0 of True, and drop masks."""
+    kinds = set(map(type, lists))
+    if kinds <= {int, float}:
+        return np.asarray(lists)
+    if not any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
+        array = np.asarray(lists, dtype=object)
+        if array.ndim == 1:
+            return array
+    rows = [_from_lists(r) if isinstance(r, list | tuple) else np.asanyarray(r) for r in lists]
+    if any(row.dtype.kind not in "iuf" or np.ma.is_masked(row) for row in rows):
+        rows = [np.where(np.ma.getmask(row), None, np.asarray(row, object)) for row in rows]  # type: ignore[call-overload]
+    return np.stack(rows)
 
 
 def as_numbers(given: Array) -> Array:
@@ -107,6 +123,8 @@ def as_flags(given: Array, meanings: Mapping[str | int, bool]) -> tuple[Array, A
 
 def _look_up(given: np.ndarray, meanings: Mapping[str | int, bool]) -> tuple[Array, Array]:
     def code(entry: object) -> int:
+        if type(entry) is str and entry in meanings:
+            return meanings[entry]
         if isinstance(entry, bytes):
             entry = entry.decode(errors="replace")
         key: Any = entry.strip().lower() if isinstance(entry, str) else _as_number(entry)

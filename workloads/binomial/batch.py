@@ -1,6 +1,7 @@
 """The door: checks a call's contracts once, and then deals them out in shards."""
 
 import math
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,8 @@ from equikern.core.residence import Residence
 from equikern.workloads.binomial.arguments import Fault, as_array, as_flags, as_numbers
 
 MAX_OPTIONS = 2**31 - 1
+MAX_DIMENSIONS = 32
+"""The most that NumPy broadcasts."""
 
 MIN_GROWTH, MAX_GROWTH = -50.0, 1000.0
 """Limits of rate * expiry and of dividend_yield * expiry. At the lower, discounting multiplies a
@@ -71,7 +74,7 @@ class Batch:
         return self.residence.send(part, device)
 
 
-def check_batch(arguments: Mapping[str, object], residence: Residence) -> Batch:
+def check_batch(arguments: Mapping[str, object], residence: Residence, dtype: np.dtype) -> Batch:
     """Check the contracts' arguments. Bad entries become `faults`; anything worse raises."""
     with residence.active(), np.errstate(all="ignore"):
         given = {name: as_array(name, value, residence) for name, value in arguments.items()}
@@ -83,7 +86,10 @@ def check_batch(arguments: Mapping[str, object], residence: Residence) -> Batch:
             columns[field], unknown = as_flags(given[name], meanings)
             suspects.append(Fault(name, requirement, unknown, given[name]))
         for name in NUMBERS:
-            suspects += _outside_range(name, columns[name], given[name], extremes[name], residence)
+            least, most, requirement = _limits(name, dtype)
+            if not all(least <= bound <= most for bound in extremes[name]):
+                valid = (columns[name] >= least) & (columns[name] <= np.float64(most))
+                suspects.append(Fault(name, requirement, ~valid, given[name]))
         for name in _RATES:
             suspects += _excessive_growth(name, columns, extremes, residence)
         faults = tuple(fault for fault in suspects if fault.mask.any())
@@ -92,6 +98,8 @@ def check_batch(arguments: Mapping[str, object], residence: Residence) -> Batch:
 
 def _common_shape(given: Mapping[str, Array]) -> tuple[int, ...]:
     shapes = {name: array.shape for name, array in given.items() if array.ndim}
+    if max(map(len, shapes.values()), default=0) > MAX_DIMENSIONS:
+        raise InputError(f"an argument has over {MAX_DIMENSIONS} dimensions", "Reshape it.")
     try:
         shape = np.broadcast_shapes(*shapes.values())
     except ValueError:
@@ -127,16 +135,14 @@ def _extremes(columns: Mapping[str, Array], residence: Residence) -> dict[str, t
     return extremes
 
 
-def _outside_range(
-    name: str, column: Array, given: Array, extremes: tuple[float, float], residence: Residence
-) -> list[Fault]:
-    signed = name in _RATES
-    if all(math.isfinite(bound) and (signed or bound >= 0) for bound in extremes):
-        return []
-    mask = ~residence.namespace(column).isfinite(column)
-    if signed:
-        return [Fault(name, "a finite number", mask, given)]
-    return [Fault(name, "a finite number, 0 or more", mask | (column < 0), given)]
+def _limits(name: str, dtype: np.dtype) -> tuple[float, float, str]:
+    """The least and greatest valid values, and the same in words."""
+    most = sys.float_info.max
+    if name in _RATES:
+        return -most, most, "a finite number"
+    if name in ("spot", "strike") and dtype == np.float32:  # the price must fit too
+        return 0, float(np.finfo(dtype).max), "a number from 0 to 3.4e38, for float32"
+    return 0, most, "a finite number, 0 or more"
 
 
 def _excessive_growth(

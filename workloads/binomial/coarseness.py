@@ -33,30 +33,51 @@ def might_be_coarse(extremes: Mapping[str, tuple[float, float]], steps: int) -> 
 
 @dataclass
 class CoarseRows:
-    """A tally over the shards of one call, of constant size."""
+    """A tally over the shards of one call, of bounded size."""
 
     count: int = 0
     first: list[int] = field(default_factory=list)
     """The first few, as flat indices."""
-    steps_needed: int = 0
-    """Enough for them all, or more than MAX_STEPS if no tree is."""
+    _enough: int = 0
+    """Steps for the rows that are too coarse now."""
+    _relapses: dict[int, int] = field(default_factory=dict)
+    """More steps take some rows off the tree that follows the forward. From each step count at
+    which that happens, to the count that such rows then need."""
 
     def add(self, contracts: Contracts, start: int, device: Device) -> None:
-        xp = device.xp
-        growth = contracts.rate * contracts.expiry - contracts.dividend_yield * contracts.expiry
-        deviation = contracts.volatility * xp.sqrt(contracts.expiry)
-        coarse = _misses(xp, growth, deviation, contracts.steps)
-        rows = xp.flatnonzero(xp.broadcast_to(coarse, (contracts.count,)))
+        xp, steps = device.xp, contracts.steps
+        growth, deviation = xp.broadcast_arrays(
+            contracts.rate * contracts.expiry - contracts.dividend_yield * contracts.expiry,
+            contracts.volatility * xp.sqrt(contracts.expiry),
+            xp.empty(contracts.count, dtype=bool),
+        )[:2]
+        coarse, switch = _misses(xp, growth, deviation, steps), (growth / deviation) ** 2
+        rows = xp.flatnonzero(coarse | ((switch >= steps) & (switch < MAX_STEPS)))
         if not rows.size:
             return
-        self.count += rows.size
-        self.first += (start + device.to_host(rows[: _ROWS_NAMED - len(self.first)])).tolist()
-        growth, deviation = (
-            device.to_host(xp.broadcast_to(column, (contracts.count,))[rows])
-            for column in (growth, deviation)
+        growth, deviation, coarse, switch = (
+            device.to_host(column[rows]) for column in (growth, deviation, coarse, switch)
         )
-        least = max(self.steps_needed, contracts.steps + 1)
-        self.steps_needed = _steps_needed(growth, deviation, least)
+        self.count += int(coarse.sum())
+        named = device.to_host(rows)[coarse][: _ROWS_NAMED - len(self.first)]
+        self.first += (start + named).tolist()
+        if coarse.any():
+            self._enough = _steps_needed(
+                growth[coarse], deviation[coarse], max(self._enough, steps + 1)
+            )
+        counts, which = np.unique(switch[~coarse].astype(int), return_inverse=True)
+        needs = np.zeros(len(counts))
+        np.maximum.at(needs, which, 1.01 * _first_order(growth[~coarse], deviation[~coarse]))
+        for count, need in zip(counts.tolist(), needs.tolist(), strict=True):
+            self._relapses[count] = max(self._relapses.get(count, 0), math.ceil(need))
+
+    @property
+    def steps_needed(self) -> int:
+        """Enough for every row of the call, or more than MAX_STEPS if no tree is."""
+        steps = self._enough
+        for count, need in sorted(self._relapses.items()):
+            steps = max(steps, need) if count < steps else steps
+        return steps
 
     def message(self, labels: list[str], steps: int) -> str:
         """The warning, with `labels` for the rows in `first`."""
@@ -78,10 +99,15 @@ def _misses(xp: Any, growth: Array, deviation: Array, steps: int) -> Array:
     return (xp.abs(2 * up_probability - 1) > _MAX_TILT) & (deviation > 0)
 
 
+def _first_order(growth: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    """The steps needed, given that 2p - 1 is about this bracket over the root of the steps."""
+    return np.asarray(
+        np.minimum((growth / deviation - deviation / 2) ** 2 / MAX_MISS, 2 * MAX_STEPS)
+    )
+
+
 def _steps_needed(growth: np.ndarray, deviation: np.ndarray, least: int) -> int:
-    # To first order 2p - 1 is (growth / deviation - deviation / 2) / sqrt(steps).
-    first_order = float(np.max((growth / deviation - deviation / 2) ** 2)) / MAX_MISS
-    steps = max(least, math.ceil(min(first_order, MAX_STEPS + 1)))
+    steps = max(least, math.ceil(_first_order(growth, deviation).max()))
     while steps <= MAX_STEPS and _misses(np, growth, deviation, steps).any():
         steps += 1 + steps // 100
     return steps

@@ -1,6 +1,5 @@
 """Prices the plain option file, whose header has the argument names of `ek.price`."""
 
-import difflib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from equikern.core.binomial import MAX_STEPS
-from equikern.core.errors import InputError
+from equikern.core.errors import InputError, nearest
 from equikern.core.residence import Residence
 from equikern.core.shards import Progress
 from equikern.tables.table import Sheet, append_columns, parse_numbers
@@ -53,7 +52,7 @@ def price_sheet(
             status.refuse(pc.not_equal(cells[name], "").to_numpy(), name, "empty (not supported)")
 
     prices = np.full(count, np.nan)
-    devices, warnings, done = {}, list(_misspelt_columns(sheet, cells, flags)), 0
+    devices, warnings, done = {}, list(_unused_columns(sheet, cells, flags)), 0
 
     def report(part: int, _of_group: int) -> None:
         progress(done + part, count)
@@ -86,10 +85,10 @@ def price_sheet(
 
 def check_flags(flags: Mapping[str, Any], dtype: str) -> None:
     """Refuse a bad flag outright: it would fail every row."""
-    check_method(flags.get("steps", DEFAULT_STEPS), flags.get("tree", "crr"), dtype)
+    method = check_method(flags.get("steps", DEFAULT_STEPS), flags.get("tree", "crr"), dtype)
     sample = dict.fromkeys(NUMBERS, 0.0) | {"right": "put", "exercise": "american"}
     arguments = {name: flags.get(name, sample[name]) for name in _CONTRACT}
-    for fault in check_batch(arguments, Residence()).faults:
+    for fault in check_batch(arguments, Residence(), method.dtype).faults:
         raise InputError(
             f"{_flag(fault.argument)} is {flags[fault.argument]!r}",
             f"It must be {fault.requirement}.",
@@ -139,15 +138,17 @@ def _find_columns(sheet: Sheet, flags: Mapping[str, Any]) -> dict[str, pa.Chunke
     return cells
 
 
-def _misspelt_columns(
+def _unused_columns(
     sheet: Sheet, cells: Mapping[str, object], flags: Mapping[str, Any]
 ) -> Iterator[str]:
-    """An optional column with a slip in its name would silently get its default."""
+    """The columns that a reader of the output could wrongly take to be in the price."""
     absent = [name for name in _DEFAULTS if name not in cells and name not in flags]
     for header in sheet.table.column_names:
-        if _key(header) not in _READ:
-            for meant in difflib.get_close_matches(_key(header), absent, n=1, cutoff=0.7):
-                yield f"the column {header!r} is not used. Did you mean {meant!r}?"
+        name = _key(header)
+        if name in flags:
+            yield f"the column {header!r} is not used, since {_flag(name)} is {flags[name]}."
+        elif name not in _READ and (meant := nearest(name, absent, 0.7)):
+            yield f"the column {header!r} is not used. Did you mean {meant!r}?"
 
 
 def _parse(name: str, cells: pa.ChunkedArray | None) -> np.ndarray:

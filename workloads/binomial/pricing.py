@@ -158,7 +158,7 @@ def price_batch(
         raise InputError(f"progress is {progress!r}", "Give a function of (done, total).")
     setting = current_setting(backend)
     residence = locate(arguments, setting.registry)
-    batch = check_batch(arguments, residence)
+    batch = check_batch(arguments, residence, method.dtype)
     if batch.faults and errors == "raise":
         raise batch.faults[0].error(residence)
     job = PricingJob(count=batch.count, steps=method.steps, float64=method.dtype == np.float64)
@@ -201,7 +201,10 @@ def _price_contracts(engine: Engine, contracts: Contracts) -> Array:
     prices = pricer.price_contracts(contracts) if hasattr(pricer, "price_contracts") else None
     if prices is not None:
         return checked(prices)
-    return scale_to_prices(xp, contracts, checked(pricer.roll_back(build_lattices(xp, contracts))))
+    values = checked(pricer.roll_back(build_lattices(xp, contracts)))
+    if not xp.isfinite(values).all():
+        raise ArithmeticError("its pricer returned a value that is not finite")
+    return scale_to_prices(xp, contracts, values)
 
 
 def _allocate(batch: Batch, dtype: np.dtype) -> Array:

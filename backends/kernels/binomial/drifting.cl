@@ -4,66 +4,91 @@
 // Two copies of it lie in global scratch, each with a node of value 0 at either end. Every node
 // is computed the same way whichever thread gets it.
 
-// The mean path's up moves after `t` steps. In fixed point, it never gains more than one a step.
-FUNCTION int mean_ups(int t, int scaled_probability) {
-    return (int)((i64)t * scaled_probability >> 24);
-}
-
-// Written so that float32 rounds the small changes, not the weights.
-FUNCTION real continuation(real down, real up, real tilt, real strike_loss) {
-    real gain = MULTIPLY_ADD(tilt, up - down, 0.5f * (up - down));
-    return down + MULTIPLY_ADD(-strike_loss, down + gain, gain);
-}
-
+// A path leaves a band of this many deviations with a probability of 1e-13.
+#define BAND_DEVIATIONS 7.5f
 // The spot at a node is that on the mean path times a factor from a table, unless the band spans
 // more than this in logs, when one of the two might overflow.
 #define MAX_TABLE_SPAN 80
 // Below this log of the spot the payoff rounds to 1.
 #define WORTHLESS_STOCK (-40)
 
-KERNEL value_drifting(VALUING_ARGUMENTS, int radius, GLOBAL real *scratch) {
-    int width = 2 * radius + 2;
+// A step changes a value by a few ulps of float32, which would round the same way every time.
+typedef struct {
+    real value;
+#if REAL_BYTES == 4
+    real rounded_off;
+#endif
+} Node;
+
+FUNCTION Node step_back(Node down, Node up, real tilt, real strike_loss, real paid) {
+    real gap = up.value - down.value;
+#if REAL_BYTES == 4
+    gap += up.rounded_off - down.rounded_off;
+#endif
+    real gain = MULTIPLY_ADD(tilt, gap, 0.5f * gap);
+    real change = MULTIPLY_ADD(-strike_loss, down.value + gain, gain);
+#if REAL_BYTES == 4
+    change += down.rounded_off;
+#endif
+    real held = down.value + change;
+    Node node;
+    node.value = LARGER(held, paid);
+#if REAL_BYTES == 4
+    node.rounded_off = held > paid ? change - (held - down.value) : 0;
+#endif
+    return node;
+}
+
+// The mean path's up moves after `t` steps. In fixed point, it never gains more than one a step.
+FUNCTION int mean_ups(int t, int scaled_probability) {
+    return (int)((i64)t * scaled_probability >> 24);
+}
+
+KERNEL value_drifting(VALUING_ARGUMENTS, int max_radius, GLOBAL Node *scratch) {
     for (int slot = GROUP_IN_GRID; slot < count; slot += GRID_SIZE) {
+        // An empty slot runs along, briefly: PoCL miscompiles a jump over the barriers.
         int row = ROW_IN_SLOT(slot);
-        if (row < 0) continue;
-        GLOBAL real *factors = scratch + (i64)GROUP_IN_GRID * (3 * width + 4);
-        GLOBAL real *bands = factors + width + 1;
-        Lattice lattice = lattices[row];
-        real strike_loss = -expm1(-lattice.rate), gap = 2 * lattice.spread;
-        int scaled_probability = (int)((0.5f + lattice.tilt) * (1 << 24));
+        Lattice lattice = lattices[max(row, 0)];
+        real deviations = sqrt(BAND_DEVIATIONS * BAND_DEVIATIONS + 2 * log_growth(lattice, steps));
+        int radius = min(max_radius, (int)(0.5f * deviations * sqrt((real)steps)) + 2);
+        int width = 2 * radius + 2;
+        GLOBAL Node *own = scratch + (i64)GROUP_IN_GRID * (6 * max_radius + 10);
+        GLOBAL real *factors = (GLOBAL real *)own;
+        GLOBAL Node *bands = own + width + 1;
+        real strike_loss = -expm1(-lattice.rate), tilt = lattice.tilt, gap = 2 * lattice.spread;
+        int scaled_probability = (int)((0.5f + tilt) * (1 << 24));
         int steep = gap * width > MAX_TABLE_SPAN;
 
+        Node worthless = {0};
         for (int i = THREAD_IN_GROUP - 1; i <= width; i += GROUP_SIZE)
-            bands[i] = bands[width + 2 + i] = 0;
+            bands[i] = bands[width + 2 + i] = worthless;
         for (int i = THREAD_IN_GROUP; i < width; i += GROUP_SIZE)
             factors[i] = exp((i - radius) * gap);
 
-        for (int t = steps; t >= 0; t--) {
+        for (int t = row < 0 ? 0 : steps; t >= 0; t--) {
             GLOBAL_BARRIER();
             int ups = mean_ups(t, scaled_probability);
             int shift = ups - mean_ups(t + 1, scaled_probability);
-            GLOBAL real *RESTRICT now = bands + (t & 1) * (width + 2);
-            GLOBAL const real *RESTRICT later = bands + (~t & 1) * (width + 2) + shift;
+            GLOBAL Node *RESTRICT now = bands + (t & 1) * (width + 2);
+            GLOBAL const Node *RESTRICT later = bands + (~t & 1) * (width + 2) + shift;
             real centre = MULTIPLY_ADD((real)(2 * ups - t), lattice.spread,
                                        MULTIPLY_ADD((real)t, lattice.drift, lattice.log_moneyness));
             if (steep) {
                 for (int i = THREAD_IN_GROUP; i < width; i += GROUP_SIZE) {
                     real log_spot = MULTIPLY_ADD((real)(i - radius), gap, centre);
                     real paid = log_spot < WORTHLESS_STOCK ? 1 : payoff(log_spot);
-                    real held = continuation(later[i], later[i + 1], lattice.tilt, strike_loss);
-                    now[i] = LARGER(held, paid);
+                    now[i] = step_back(later[i], later[i + 1], tilt, strike_loss, paid);
                 }
             } else {
                 real spot = exp(centre);
                 for (int i = THREAD_IN_GROUP; i < width; i += GROUP_SIZE) {
                     real paid = MULTIPLY_ADD(-spot, factors[i], REAL(1));
-                    real held = continuation(later[i], later[i + 1], lattice.tilt, strike_loss);
-                    now[i] = LARGER(held, paid);
+                    now[i] = step_back(later[i], later[i + 1], tilt, strike_loss, paid);
                 }
             }
         }
         GLOBAL_BARRIER();
-        if (THREAD_IN_GROUP == 0) values[row] = bands[radius];
+        if (THREAD_IN_GROUP == 0 && row >= 0) values[row] = bands[radius].value;
         GLOBAL_BARRIER();
     }
 }

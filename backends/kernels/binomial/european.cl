@@ -14,17 +14,18 @@ FUNCTION real ratio_denominator(int ups, real tilt) {
 
 FUNCTION real mean_payoff(Lattice lattice, int steps) {
     real tilt = lattice.tilt, weight = 1;
+    real negligible = NEGLIGIBLE_WEIGHT * exp(-log_growth(lattice, steps));
     int likeliest = min((int)((steps + 1) * (0.5f + tilt)), steps), ups = likeliest;
     for (; ups < steps; ups++) {
         real next = weight * (ratio_numerator(ups, steps, tilt) / ratio_denominator(ups, tilt));
-        if (!(next > NEGLIGIBLE_WEIGHT)) break;
+        if (!(next > negligible)) break;
         weight = next;
     }
 
     // Going down, the payoff follows a recurrence that damps its rounding errors.
     real centre = MULTIPLY_ADD((real)steps, lattice.drift, lattice.log_moneyness);
     real fall = -expm1(-2 * lattice.spread), paid = 0, sum = 0, total_weight = 0;
-    for (; ups >= likeliest || weight > NEGLIGIBLE_WEIGHT; ups--) {
+    for (; ups >= likeliest || weight > negligible; ups--) {
         paid = paid > 0 ? MULTIPLY_ADD(1 - paid, fall, paid)
                         : payoff(MULTIPLY_ADD((real)(2 * ups - steps), lattice.spread, centre));
         sum = MULTIPLY_ADD(weight, paid, sum);

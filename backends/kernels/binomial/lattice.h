@@ -22,3 +22,6 @@ typedef struct {
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
 
 FUNCTION real payoff(real log_spot) { return log_spot < 0 ? -expm1(log_spot) : 0; }
+
+// A negative rate magnifies, by the exp of this, whatever a kernel leaves out.
+FUNCTION real log_growth(Lattice lattice, int steps) { return LARGER(-lattice.rate * steps, 0); }

@@ -28,9 +28,8 @@ FUNCTION Window window_of(Lattice lattice, int steps) {
     // About a hundredth of the sum of the sources along a path is at stake at the edge.
     real at_stake = 0.01f * (lattice.spread * sqrt((real)steps) +
                              steps * (fabs(step.strike_loss) + fabs(step.stock_loss)));
-    real growth = fmax(-lattice.rate * steps, REAL(0));
-    real exponent = log(at_stake / EDGE_ERROR) + growth;
-    real deviations = sqrt(2 * fmin(fmax(exponent, REAL(8)), REAL(32)));
+    real exponent = fmin(fmax(log(at_stake / EDGE_ERROR), REAL(8)), REAL(32));
+    real deviations = sqrt(2 * (exponent + log_growth(lattice, steps)));
 
     // Below the strike the source is stock_loss * spot - strike_loss.
     real lowest_gain = 0;

@@ -14,9 +14,8 @@ from equikern.backends.kernels.device import Buffer, Kernel
 from equikern.backends.kernels.launch import Launcher, Pace
 from equikern.core.devices import Capabilities
 
-DRIFTING_DEVIATIONS = 7.5
-"""Half the width of drifting.cl's band. A path leaves it with a probability of 1e-13."""
-
+_MAX_DRIFTING_DEVIATIONS = 12.5
+"""Half the width of drifting.cl's band at the most negative rate that is accepted."""
 _TEAM_SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 16, 32, 42, 64, 128, ROUTE_DRIFTING - 1)
 """Each is the largest that fits its number of teams into a warp or a usual group."""
 _WORTH_SORTING = 0.75
@@ -91,9 +90,9 @@ class Valuer:
         if route == ROUTE_EUROPEAN:
             return Plan(self.kernel("value_european"), 500 * math.sqrt(steps), group_size)
         if route == ROUTE_DRIFTING:
-            radius = min(steps, math.ceil(DRIFTING_DEVIATIONS / 2 * math.sqrt(steps)) + 1)
-            width = 2 * radius + 2
-            return Plan(self.kernel("value_drifting"), steps * width, 1, (radius,), 3 * width + 4)
+            radius = min(steps, int(_MAX_DRIFTING_DEVIATIONS / 2 * math.sqrt(steps)) + 2)
+            reals = (6 * radius + 10) * 8 // self._real.itemsize  # a Node is 8 bytes
+            return Plan(self.kernel("value_drifting"), 2 * steps * radius, 1, (radius,), reals)
         nodes = route * programs.tile(self._real)
         if team := self._team(route):
             kernel, teams = team

@@ -12,7 +12,7 @@ FUNCTION real neighbour(LOCAL_POINTER const real *shared) {
     return shared[(THREAD_IN_GROUP + 1) % GROUP_SIZE];
 }
 
-KERNEL rotate(GLOBAL const real *RESTRICT given, real factor, GLOBAL real *result) {
+KERNEL pass_on(GLOBAL const real *RESTRICT given, real factor, GLOBAL real *result) {
     LOCAL real shared[SIZE];
     shared[THREAD_IN_GROUP] = MULTIPLY_ADD(given[THREAD_IN_GRID], factor, REAL(0.5f));
     LOCAL_BARRIER();
@@ -49,13 +49,13 @@ def with_runner(device, task, **options):
 @pytest.mark.parametrize("real", [np.float32, np.float64])
 def test_the_macros(kernel_device, source, real):
     def task(runner):
-        rotate, facts = (
+        pass_on, facts = (
             runner.compile(source, name, real=real, defines={"SIZE": runner.group_size})
-            for name in ("rotate", "facts")
+            for name in ("pass_on", "facts")
         )
         rotated, found = runner.empty(24, real), runner.empty(4, np.int64)
         given = np.arange(48, dtype=np.dtype(real).newbyteorder())[::2].reshape(4, 6)
-        runner.launch(rotate, 24, runner.upload(given), real(2), rotated)
+        runner.launch(pass_on, 24, runner.upload(given), real(2), rotated)
         runner.launch(facts, 4, found, 4)
         return runner.download(rotated), runner.download(found)
 
@@ -74,7 +74,7 @@ def test_capabilities_that_are_off_are_refused(kernel_device, source):
         return lambda runner: runner.compile(source, name, real=real, defines={"SIZE": 6})
 
     with pytest.raises(ek.Unsupported, match="local memory"):
-        with_runner(kernel_device, compiling("rotate", "float32"), local_memory=False)
+        with_runner(kernel_device, compiling("pass_on", "float32"), local_memory=False)
     with pytest.raises(ek.Unsupported, match="no float64"):
         with_runner(kernel_device, compiling("facts", "float64"), float64=False)
     assert with_runner(kernel_device, compiling("facts", "float32"), local_memory=False)
@@ -82,11 +82,13 @@ def test_capabilities_that_are_off_are_refused(kernel_device, source):
 
 def test_mistakes_are_clear_errors(kernel_device, source, tmp_path):
     def untyped_float(runner):
-        runner.launch(runner.compile(source, "rotate", defines={"SIZE": 6}), 1, 2.0)
+        runner.launch(runner.compile(source, "pass_on", defines={"SIZE": 6}), 1, 2.0)
 
     (tmp_path / "typo.cl").write_text("\nKERNEL typo(GLOBAL int *x) { x[0] = missing; }")
     with pytest.raises(ek.DeviceError, match=r"(?s)typo\.cl.2.*missing"):
         with_runner(kernel_device, lambda runner: runner.compile(tmp_path / "typo.cl", "typo"))
+    with pytest.raises(ek.DeviceError, match="no kernel 'pass'"):
+        with_runner(kernel_device, lambda r: r.compile(source, "pass", defines={"SIZE": 6}))
     with pytest.raises(ek.DeviceError, match="typed scalars"):
         with_runner(kernel_device, untyped_float)
 

@@ -10,7 +10,7 @@ import pytest
 import equikern as ek
 from equikern.backends.kernels import launch
 from equikern.backends.kernels.binomial import valuer
-from equikern.core import registry
+from equikern.core import registry, selection
 from tests.processes import run_python
 from tests.samples import PUT, assert_close, full_trees, mixed_batch, standard_batch
 
@@ -47,6 +47,7 @@ def launches(monkeypatch):
         {"work_group": 1, "grid": (3, 2, 2)},
         {"work_group": (3, 5), "grid": (2, 3)},
         {"work_group": (3, 5), "threads": 100},
+        {"work_group": (1, 8), "scatter": False},
         {"work_group": (4, 4, 2)},
         {"work_group": (4, 4, 2), "grid": (300, 2, 2)},
     ],
@@ -114,6 +115,17 @@ def test_a_geometry_that_cannot_run_is_refused(kernel_device, options):
     message = f"{kernel_device} cannot run {next(iter(options))}=.* It allows"
     with ek.use(kernel_device, **options), pytest.raises(ek.Unsupported, match=message):
         ek.price(**PUT)
+
+
+def test_auto_says_that_it_passed_over_a_geometry(kernel_device):
+    usual_prices(kernel_device)
+    with ek.use(work_group=10**6 + 1):
+        with pytest.warns(ek.BackendWarning, match="cannot run work_group"):
+            ek.price(**standard_batch(3), steps=8)
+        selection._warned.clear()
+        (listed,) = [device for device in ek.devices() if device.name == kernel_device]
+    assert (listed.available, listed.workloads) == (True, ())
+    assert "cannot run work_group" in listed.reason
 
 
 def test_a_group_too_large_for_one_kernel_is_refused(kernel_device, monkeypatch):

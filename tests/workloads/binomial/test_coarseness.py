@@ -29,6 +29,12 @@ def test_one_warning_names_the_rows_of_every_shard(device, configure):
     assert "row 1," in warning_for(**batch, steps=int(needed * 0.97))
 
 
+def test_the_steps_that_it_asks_for_spoil_no_other_row():
+    batch = PUT | {"volatility": [0.03, 0.004, 0.0001]}
+    needed = int(re.search(r"row 0, .* at least (\d+) steps", warning_for(**batch, steps=100))[1])
+    assert warning_for(**batch, steps=needed) is None
+
+
 def test_rows_are_named_by_their_index_and_the_rest_counted():
     message = warning_for(**PUT | {"volatility": np.full((3, 3), 0.01)}, steps=100)
     assert "rows (0, 0), (0, 1), (0, 2), (1, 0), (1, 1) and 4 more" in message

@@ -61,6 +61,19 @@ def test_the_largest_step_count(device):
     assert_close(prices, at_the_limit("numpy"), PUT)
 
 
+def test_float32_keeps_its_digits_on_a_long_drifting_tree(kernel_device):
+    batch = PUT | {"strike": 150, "volatility": [0.01, 0], "dividend_yield": 0.1, "steps": 30_000}
+    single, double = (ek.price(**batch, dtype=t, backend=kernel_device) for t in ("f4", "f8"))
+    assert_close(single, double, batch, "float32")
+
+
+@pytest.mark.parametrize("exercise", ["american", "european"])
+def test_a_remote_payoff_magnified_by_a_very_negative_rate(device, exercise):
+    batch = PUT | {"exercise": exercise, "spot": [500, 400, 350, 1200], "steps": 400}
+    batch |= {"rate": [-49, -20, -20, -30], "dividend_yield": [-49.2, -20.01, -20, -29]}
+    assert_close(ek.price(**batch, backend=device), full_trees(**batch), batch)
+
+
 # The conformance suite has more, which a plain float64 oracle can judge.
 HARD_CASES = {
     "huge volatility": {"volatility": [3, 8, 30, 300], "expiry": 10, "dividend_yield": 0.03},
