@@ -2,14 +2,16 @@
 
 import doctest
 import importlib
+import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from sybil import Sybil
-from sybil.parsers.markdown import CodeBlockParser, PythonCodeBlockParser
+from sybil.parsers.markdown import CodeBlockParser
 
 import equikern as ek
 from equikern.core.context import current_setting
@@ -26,20 +28,12 @@ MODULES = [
 ]
 
 
-def run(*arguments):
+def run(*arguments, status=0):
     done = subprocess.run(
-        [sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True, timeout=TIMEOUT
+        [sys.executable, *arguments], capture_output=True, text=True, timeout=TIMEOUT
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
     return done.stdout
-
-
-def check_console(example):
-    """Each command must print what follows it."""
-    for transcript in f"\n{example.parsed}".split("\n$ ")[1:]:
-        command, _, expected = transcript.partition("\n")
-        output = run("-m", *shlex.split(command))
-        assert doctest.OutputChecker().check_output(expected, output, FLAGS), output
 
 
 def check_shell(example):
@@ -52,21 +46,53 @@ def check_shell(example):
             assert command.startswith("python3 -m venv")
 
 
+def save_or_run(example):
+    """A block that opens with a comment naming a file is that file."""
+    if named := re.match(r"(?:#|//) (\S+\.\w+)\n", example.parsed):
+        Path(named[1]).write_text(example.parsed)
+    elif example.parsed.startswith(">>>"):
+        test = doctest.DocTestParser().get_doctest(
+            example.parsed, {}, "", example.path, example.line
+        )
+        test.globs = example.namespace
+        assert doctest.DocTestRunner(optionflags=FLAGS).run(test, clear_globs=False).failed == 0
+    else:
+        exec(example.parsed, example.namespace)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page, configure):
+def test_page(page, configure, install_project, all_devices, tmp_path, monkeypatch):
+    text = page.read_text(encoding="utf-8")
+    if 'scale, "opencl"' in text and not any(name.startswith("opencl") for name in all_devices):
+        pytest.skip("no opencl device here")
+    if page.name == "plugin-tutorial.md":  # the other devices would only be slow peers
+        configure('disabled = ["cuda", "opencl"]')
+    for folder in ("benchmarks", "examples"):
+        shutil.copytree(Path(ROOT, folder), tmp_path / folder)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # files change within a second
+
+    def check_console(example):
+        """Each command must print what follows it."""
+        for transcript in f"\n{example.parsed}".split("\n$ ")[1:]:
+            command, _, expected = transcript.partition("\n")
+            if command.startswith("pip install -e "):
+                install_project(command.split()[-1])
+                continue
+            output = run("-m", *shlex.split(command), status=int("FAILED" in expected))
+            assert doctest.OutputChecker().check_output(expected, output, FLAGS), output
+
     def check_config(example):
         configure(example.parsed)
         current_setting()
         configure("")
 
     checks = {"console": check_console, "sh": check_shell, "toml": check_config}
-    parsers = [CodeBlockParser(language, check) for language, check in checks.items()]
-    examples = list(Sybil([PythonCodeBlockParser(doctest_optionflags=FLAGS), *parsers]).parse(page))
+    checks |= {"python": save_or_run, "c": save_or_run}
+    examples = list(Sybil([CodeBlockParser(*check) for check in checks.items()]).parse(page))
+    assert len(examples) == text.count("\n```") // 2
     for example in examples:
         example.evaluate()
-    fences = [line for line in page.read_text(encoding="utf-8").splitlines() if line[:3] == "```"]
-    assert {fence[3:] for fence in fences[::2]} <= {"python", *checks}
-    assert len(examples) >= len(fences) // 2
 
 
 @pytest.mark.parametrize("module", MODULES)

@@ -95,7 +95,7 @@ class KernelDevice(Device, ABC):
                     self._kernels[program, name] = self._find_kernel(self._programs[program], name)
                 except Exception as error:
                     raise DeviceError(
-                        f"{self.name} finds no kernel {name!r} in {program.files[-1].name} ({error})",
+                        f"{program.files[-1].name} has no kernel {name!r} ({error})",
                         "Check its name, which must not be that of a built-in function.",
                     ) from error
             return self._kernels[program, name]

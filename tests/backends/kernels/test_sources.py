@@ -1,11 +1,14 @@
 """The kernel sources, as text and under NVRTC, which needs no GPU."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from equikern.backends.kernels.binomial.programs import main_program, team_program
+from equikern.backends.kernels.device import Program
+from tests.processes import ROOT
 
 SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 WITHOUT_FLOAT64 = [main_program(SINGLE, False, False), *(team_program(SINGLE, m) for m in (0, 256))]
@@ -13,8 +16,11 @@ WITH_FLOAT64 = [main_program(real, False, True) for real in (SINGLE, DOUBLE)]
 WITH_FLOAT64 += [team_program(DOUBLE, mailbox) for mailbox in (0, 256, 1024)]
 
 
+EXAMPLES = [Program((file,), SINGLE) for file in Path(ROOT, "examples").rglob("*.cl")]
+
+
 def label(program):
-    return f"{program.files[-1].name}-{program.real}-{program.defines[-1][1]}"
+    return f"{program.files[-1].name}-{program.real}-{dict(program.defines).get('MAILBOX')}"
 
 
 @pytest.fixture
@@ -39,7 +45,7 @@ def test_every_kernel_file_is_in_a_program():
     assert used == set(next(iter(used)).parent.glob("*.[ch]*"))
 
 
-@pytest.mark.parametrize("program", WITHOUT_FLOAT64 + WITH_FLOAT64, ids=label)
+@pytest.mark.parametrize("program", WITHOUT_FLOAT64 + WITH_FLOAT64 + EXAMPLES, ids=label)
 def test_nvrtc_compiles_it_cleanly(run_nvrtc, program):
     image, complaints = run_nvrtc(program.source("cuda"), "sm_90")
     assert image.startswith(b"\x7fELF")
