@@ -18,17 +18,20 @@ import equikern as ek
 CHECKED = 512
 """Options whose prices are compared with the NumPy backend's."""
 QUANTLIB_COUNT = 256
-FASTVOL_CPU_COUNT = 16_384
+SLOW_PATH_COUNT = 16_384
+"""The options that fastvol on the CPU, and NumPy, are timed on."""
 
 
-def median_seconds(run, clock, repeats):
-    prices = run()
-    times = []
-    for _ in range(repeats):
-        start = clock()
-        run()
-        times.append(clock() - start)
-    return statistics.median(times), prices
+def race(paths, clock, rounds):
+    """Each path's median seconds and its prices. They take turns, to share the machine's moods."""
+    prices = {name: run() for name, run in paths.items()}
+    times = {name: [] for name in paths}
+    for _ in range(rounds):
+        for name, run in paths.items():
+            start = clock()
+            run()
+            times[name].append(clock() - start)
+    return {name: (statistics.median(times[name]), prices[name]) for name in paths}
 
 
 def ours(batch, backend, dtype):
@@ -40,20 +43,16 @@ def first(batch, count):
 
 
 def cpu_table(devices, batch, error_of, fastvol):
-    paths = {"QuantLib CRR": (peers.quantlib(first(batch, QUANTLIB_COUNT), STEPS), 3)}
+    part = first(batch, SLOW_PATH_COUNT)
+    paths = {"QuantLib CRR": peers.quantlib(first(batch, QUANTLIB_COUNT), STEPS)}
     if fastvol:
-        part = first(batch, FASTVOL_CPU_COUNT)
-        paths["fastvol, float64"] = (peers.fastvol(fastvol, part, STEPS, "float64"), 3)
+        paths["fastvol, float64"] = peers.fastvol(fastvol, part, STEPS, "float64")
     for device in devices:
         for dtype in ("float64", "float32") if device != "numpy" else ("float64",):
-            paths[f"{device}, {dtype}"] = (
-                ours(batch, device, dtype),
-                1 if device == "numpy" else 5,
-            )
+            paths[f"{device}, {dtype}"] = ours(part if device == "numpy" else batch, device, dtype)
     print("\n| path | CPU µs an option | times QuantLib | worst error |\n| --- | --- | --- | --- |")
     baseline = None
-    for name, (run, repeats) in paths.items():
-        seconds, prices = median_seconds(run, time.process_time, repeats)
+    for name, (seconds, prices) in race(paths, time.process_time, 7).items():
         each = seconds / len(prices)
         error = error_of(prices) if baseline else "another tree"
         baseline = baseline or each
@@ -87,8 +86,8 @@ def gpu_table(devices, batch, error_of, fastvol):
                 if xp is np or device.startswith("cuda"):
                     paths[device] = ours(convert_arrays(batch, xp.asarray), device, dtype)
             baseline = None
-            for name, run in paths.items():
-                seconds, prices = median_seconds(waited(run, xp), time.perf_counter, 31)
+            paths = {name: waited(run, xp) for name, run in paths.items()}
+            for name, (seconds, prices) in race(paths, time.perf_counter, 31).items():
                 baseline = seconds if name == "fastvol" else baseline
                 ratio = f"{baseline / seconds:.1f}" if baseline else ""
                 error = error_of(prices if xp is np else prices.get())

@@ -1,6 +1,7 @@
 """An OpenCL device: one context, one in-order queue and a pool of memory, shared by all threads."""
 
 import os
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -168,8 +169,9 @@ class OpenCLDevice(KernelDevice):
                 built: cl.Program = cl.Program(self.queue.context, source).build()
                 return built
         except cl.Error as error:
+            log = _with_file_names(str(error), source)
             raise DeviceError(
-                f"{self.name} could not build {program.files[-1].name}: {error}",
+                f"{self.name} could not build {program.files[-1].name}: {log}",
                 "Upgrade its driver, or name another backend.",
             ) from error
 
@@ -198,6 +200,19 @@ def trusted_devices() -> list[OpenCLDevice]:
         devices.append(device)
         seen[kind] += 1
     return devices
+
+
+def _with_file_names(log: str, source: str) -> str:
+    """NVIDIA's compiler ignores #line, and counts lines from the top of the whole source."""
+    lines = source.split("\n")
+
+    def place(match: re.Match[str]) -> str:
+        for count, line in enumerate(reversed(lines[: int(match[1])])):
+            if marker := re.fullmatch(r'#line 1 "(.*)"', line):
+                return f"{marker[1]}:{count}"
+        return match[0]
+
+    return re.sub(r"<kernel>:(\d+)", place, log)
 
 
 def _kind(handle: cl.Device) -> Literal["gpu", "accelerator", "cpu"]:

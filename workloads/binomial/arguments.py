@@ -85,8 +85,8 @@ def as_numbers(given: Array) -> Array:
     """`given` as real numbers, with NaN for every entry that is something else."""
     if isinstance(given, np.ma.MaskedArray):
         return np.where(given.mask, np.nan, as_numbers(given.data))
-    if given.dtype.kind in "iuf":
-        return given
+    if given.dtype.kind in "iuf":  # no device has long doubles
+        return given if given.dtype.itemsize <= 8 else given.astype(np.float64)
     if given.dtype.kind == "O":
         return np.fromiter(map(_as_number, given.flat), float, given.size).reshape(given.shape)
     return np.broadcast_to(np.nan, given.shape)

@@ -69,10 +69,15 @@ def test_empty_buffers(kernel_device):
     assert (result.shape, result.dtype) == ((0,), np.int16)
 
 
-def test_capabilities_that_are_off_are_refused(kernel_device, source):
+def test_capabilities_that_are_off_are_refused(kernel_device, source, monkeypatch):
     def compiling(name, real):
         return lambda runner: runner.compile(source, name, real=real, defines={"SIZE": 6})
 
+    kernel = with_runner(kernel_device, compiling("pass_on", "float32"))
+    if not kernel.local_memory:  # PoCL 5 reports none for any kernel
+        (listed,) = [device for device in ek.devices() if device.name == kernel_device]
+        assert "Portable Computing Language" in listed.description
+        monkeypatch.setattr(kernel, "local_memory", 24)
     with pytest.raises(ek.Unsupported, match="local memory"):
         with_runner(kernel_device, compiling("pass_on", "float32"), local_memory=False)
     with pytest.raises(ek.Unsupported, match="no float64"):
