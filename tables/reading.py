@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from equikern.core.errors import InputError
@@ -46,23 +47,26 @@ def read_csv(path: Path) -> Sheet:
         )
     table = table.slice(1).rename_columns([column[0].as_py() for column in table.columns])
     sheet = _with_ragged_rows(str(path), table, ragged)
-    if b'"' in content and content.count(b"\n") > sheet.table.num_rows + 1:
-        _check_quotes(content, path)
+    if b'"' in content:
+        _check_quotes(sheet, content)
     return sheet
 
 
-def _check_quotes(content: bytes, path: Path) -> None:
-    """pyarrow lets a quote that is not closed take the following rows into its cell."""
-    reader = csv.reader(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", newline=""), strict=True)
-    line = 1
-    try:
-        for _ in reader:
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(
-            f"the row at line {line} of {path} has a stray or unclosed quote ({error})",
-            "Close the quote, and double any quote inside a quoted cell.",
-        ) from None
+def _check_quotes(sheet: Sheet, content: bytes) -> None:
+    """pyarrow lets a quote that is not closed take the following rows into its cell.
+
+    So a cell of several lines must stand in the file just as a CSV writer would have put it.
+    """
+    for column in sheet.table.columns:
+        position = 0
+        for row in np.flatnonzero(pc.match_substring_regex(column, "[\r\n]").to_numpy()).tolist():
+            quoted = b'"%s"' % column[row].as_py().replace('"', '""').encode()
+            position = content.find(quoted, position)
+            if position < 0:
+                raise InputError(
+                    f"row {row + 1} of {sheet.source} has a stray or unclosed quote",
+                    "Close the quote, and double any quote inside a quoted cell.",
+                )
 
 
 def _read_utf8(path: Path) -> bytes:

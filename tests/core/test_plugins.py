@@ -102,6 +102,7 @@ def test_a_result_of_the_wrong_shape_is_an_error(install):
         "ToyPricer.estimate = lambda *_: Estimate(np.nan)",
         "ToyPricer.estimate = lambda *_: 0",
         "ToyPricer.roll_back = lambda *_: np.array([np.nan])",
+        "ToyPricer.price_contracts = lambda *_: np.array([np.nan])",
         "def gone(*_): raise ek.BackendUnavailable('unplugged')\nToyPricer.roll_back = gone",
     ],
 )

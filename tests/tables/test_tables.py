@@ -33,6 +33,11 @@ def test_cells_stay_text(read):
     assert sheet.table.to_pydict() == {"a": ["007", ""], "1": ["NA", "x\r\ny"]}
 
 
+def test_a_long_quoted_cell_of_many_lines(read):
+    sheet = read(b'a,b\n"' + b'say ""x""\n' * 20_000 + b'",1\n\n')
+    assert sheet.table.to_pydict() == {"a": ['say "x"\n' * 20_000], "b": ["1"]}
+
+
 def test_ragged_rows_keep_their_place_and_their_cells(read):
     filler = b"5,6\n" * 400_000  # more than one of pyarrow's blocks
     sheet = read(b'a,b\n\n1\n"2\n2",2\n\n3,4,"5"\n' + filler + b"7\n8,9\n")
@@ -47,12 +52,14 @@ def test_ragged_rows_keep_their_place_and_their_cells(read):
     ("content", "message"),
     [
         (b"a,b\n1,\xe9\n", "line 2 of .* is not UTF-8"),
-        (b'a,b\n1,"2\n3,4\n', "line 2 of .* unclosed quote"),
-        (b'a,b\n1,2\n"3,4\n5,6\n', "line 3 of .* unclosed quote"),
-        (b'a,b\n1,"x\n2,y\n3,"z"\n', "line 2 of .* unclosed quote"),
+        (b'a,b\n1,"2\n3,4\n', "row 1 of .* unclosed quote"),
+        (b'a,b\n1,2\n"3,4\n5,6\n', "row 2 of .* unclosed quote"),
+        (b'a,b\n1,"x\n2,y\n3,"z"\n', "row 1 of .* unclosed quote"),
+        (b'a,b\n1,"2\n', "row 1 of .* unclosed quote"),
+        (b'a,b\r1,"2\r3,4\r', "row 1 of .* unclosed quote"),
         (b"a," * 2000, "2,001 columns"),
     ],
-    ids=["encoding", "last cell", "first cell", "closed by another", "columns"],
+    ids=["encoding", "last cell", "first cell", "closed by another", "last row", "CR", "columns"],
 )
 def test_files_that_are_refused(read, content, message):
     with pytest.raises(ek.InputError, match=message):

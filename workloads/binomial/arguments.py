@@ -57,7 +57,8 @@ def as_array(name: str, value: Any, residence: Residence) -> Array:
         if hasattr(value, "factorize") and value.dtype.kind == "O":
             # A pandas column of text would become a Python string for every row.
             codes, distinct = value.factorize()
-            return np.append(np.asarray(distinct, dtype=object), np.array([None]))[codes]
+            if all(isinstance(word, str) for word in distinct):  # it takes True for 1
+                return np.array([*distinct, None], dtype=object)[codes]
         return np.asarray(value)
     except (ValueError, TypeError, RuntimeError, BufferError) as error:
         raise InputError(

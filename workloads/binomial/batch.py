@@ -88,7 +88,7 @@ def check_batch(arguments: Mapping[str, object], residence: Residence, dtype: np
         for name in NUMBERS:
             least, most, requirement = _limits(name, dtype)
             if not all(least <= bound <= most for bound in extremes[name]):
-                valid = (columns[name] >= least) & (columns[name] <= np.float64(most))
+                valid = (columns[name] >= np.float64(least)) & (columns[name] <= np.float64(most))
                 suspects.append(Fault(name, requirement, ~valid, given[name]))
         for name in _RATES:
             suspects += _excessive_growth(name, columns, extremes, residence)

@@ -195,6 +195,8 @@ def _price_contracts(engine: Engine, contracts: Contracts) -> Array:
     def checked(result: Array) -> Array:
         if getattr(result, "shape", None) != (contracts.count,):
             raise TypeError(f"its pricer did not return an array of {contracts.count} values")
+        if engine.device.xp.isnan(result).any():
+            raise ArithmeticError("its pricer returned NaN for a valid option")
         return result
 
     xp, pricer = engine.device.xp, engine.implementation
@@ -202,8 +204,6 @@ def _price_contracts(engine: Engine, contracts: Contracts) -> Array:
     if prices is not None:
         return checked(prices)
     values = checked(pricer.roll_back(build_lattices(xp, contracts)))
-    if not xp.isfinite(values).all():
-        raise ArithmeticError("its pricer returned a value that is not finite")
     return scale_to_prices(xp, contracts, values)
 
 

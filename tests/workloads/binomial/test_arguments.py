@@ -100,6 +100,8 @@ BAD_SECOND_ROWS = [
     ("spot", [100, 10**400], "spot[1] is 1000"),
     ("spot", np.ma.array([100, 100], mask=[0, 1]), "spot[1] is masked"),
     ("spot", pd.Series([100, None], dtype="Int64"), "spot[1] is"),
+    ("expiry", pd.Series([1.0, True], dtype=object), "expiry[1] is True"),
+    ("dividend_yield", np.array([0, -np.inf], np.float32), "dividend_yield[1] is -inf"),
     ("strike", [100, np.inf], "strike[1] is inf"),
     ("expiry", [1, -1e-9], "expiry[1] is -1e-09"),
     ("volatility", [0.2, -0.2], "volatility[1] is -0.2"),
