@@ -53,13 +53,21 @@ KERNEL value_team(VALUING_ARGUMENTS, GLOBAL const Window *windows, int team_size
         Kink kink = kink_of(lattice, step, window);
         int lowest = window.bottom + 2 * TILE * place;
 
-        real nodes[TILE], even_sources[TILE], odd_sources[TILE];
+        // The sources are shifted in from the top. Registers cannot be indexed by a variable, and
+        // unrolling this loop would make the kernel several times larger and slower to compile.
+        real nodes[TILE], even_sources[TILE] = {0}, odd_sources[TILE] = {0};
+#pragma unroll 1
+        for (int level = lowest; level < lowest + 2 * TILE; level += 2) {
 #pragma unroll
-        for (int i = 0; i < TILE; i++) {
-            even_sources[i] = source_at(lowest + 2 * i, lattice, step, window, kink);
-            odd_sources[i] = source_at(lowest + 2 * i + 1, lattice, step, window, kink);
-            nodes[i] = before_passes(even_sources[i], steps);
+            for (int i = 1; i < TILE; i++) {
+                even_sources[i - 1] = even_sources[i];
+                odd_sources[i - 1] = odd_sources[i];
+            }
+            even_sources[TILE - 1] = source_at(level, lattice, step, window, kink);
+            odd_sources[TILE - 1] = source_at(level + 1, lattice, step, window, kink);
         }
+#pragma unroll
+        for (int i = 0; i < TILE; i++) nodes[i] = before_passes(even_sources[i], steps);
 
         real down_carried = 0, up_carried = 0;
         for (int pass = 0; pass < steps / 2; pass++) {
