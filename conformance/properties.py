@@ -32,7 +32,7 @@ class Property:
     """
 
     name: str
-    check: Callable[..., None]
+    check: Callable[..., object]
     cases: "SearchStrategy[Mapping[str, Any]] | None" = None
     examples: Sequence[Mapping[str, Any]] = field(default=(), kw_only=True)
     """Cases that are always tried."""

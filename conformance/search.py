@@ -1,6 +1,8 @@
 """Has Hypothesis look for a case that breaks one property on one device, and shrink it."""
 
+import copy
 import time
+import traceback
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,7 +13,6 @@ import hypothesis
 
 from equikern.conformance.properties import Property, Target
 from equikern.core.errors import AccuracyWarning, Unsupported, summarise
-from equikern.core.loader import PLUGIN_FAULTS
 
 
 @dataclass
@@ -44,13 +45,12 @@ def search(
         except Unsupported as refusal:
             finding.declined += 1
             finding.why_declined = str(refusal)
-        except hypothesis.errors.UnsatisfiedAssumption:
+        except (hypothesis.errors.UnsatisfiedAssumption, KeyboardInterrupt):
             raise
-        except PLUGIN_FAULTS as error:
+        except BaseException as error:  # pytest.fail raises no Exception
             # Hypothesis only tries smaller cases from here on, so the latest is the smallest.
             # Keeping it ourselves also keeps a failure that does not repeat, such as a race.
-            plain = isinstance(error, AssertionError) and str(error)
-            finding.failing_case, finding.why_failed = case, plain or summarise(error)
+            finding.failing_case, finding.why_failed = case, _explain(error)
             give_up_at = min(give_up_at, time.monotonic() + shrink_seconds)
             raise AssertionError from None
 
@@ -78,4 +78,12 @@ def search(
 
 def run_check(property_: Property, target: Target, case: Mapping[str, Any]) -> None:
     with warnings.catch_warnings(action="ignore", category=AccuracyWarning):
-        property_.check(target, **case)
+        if property_.check(target, **copy.deepcopy(case)) is not None:
+            raise TypeError("a check must raise if it fails, and return nothing")
+
+
+def _explain(error: BaseException) -> str:
+    if not isinstance(error, AssertionError):
+        return summarise(error)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return str(error) or f"`{place.line}` at {place.filename}:{place.lineno}"

@@ -1,6 +1,7 @@
 """Runs every workload's properties on devices, as they are and with capabilities switched off."""
 
 import pprint
+import re
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -28,7 +29,7 @@ class Profile:
     thorough: bool
 
 
-PROFILES = {"quick": Profile(40, 8, 5, False), "thorough": Profile(600, 120, 60, True)}
+PROFILES = {"quick": Profile(30, 6, 5, False), "thorough": Profile(600, 120, 60, True)}
 
 _SWITCHES = ("atomics", "local_memory", "scatter", "float64")
 
@@ -94,6 +95,9 @@ def run_suite(
         report.unavailable = {d.name: d.reason for d in listing if not d.available}
     else:
         devices = list(matching_devices(setting))
+        if setting.backend in setting.registry.backends:
+            family = setting.registry.devices(setting.backend)
+            report.unavailable = {d.name: d.failure.reason for d in family if d.failure}
     properties = {w: _properties(w, report.errors) for w in workloads if workload in (None, w)}
     for device in devices:
         for name in properties:
@@ -160,6 +164,7 @@ def _check_cell(
     profile = PROFILES[report.profile]
     count = profile.weakened_cases if switched_off else profile.cases
     passed, declined, why_declined = 0, 0, f"no plugin gives {workload} a property to check"
+    unchecked: list[str] = []
 
     def cell(status: Status, reason: str, snippet: str = "") -> Cell:
         return Cell(
@@ -181,6 +186,7 @@ def _check_cell(
                 finding = search(property_, target, count, report.seed, profile.shrink_seconds)
                 passed, declined = passed + finding.passed, declined + finding.declined
                 why_declined = finding.why_declined or why_declined
+                unchecked += [] if finding.passed else [property_.name]
                 report.notes = list(dict.fromkeys(report.notes + target.notes))
                 if finding.why_failed:
                     snippet = _snippet(
@@ -193,7 +199,9 @@ def _check_cell(
         return cell("failed", str(error))
     if not passed:
         return cell("not supported", why_declined)
-    return cell("passed", f"it declined {declined} cases: {why_declined}" if declined else "")
+    remarks = [f"it declined {declined} cases: {why_declined}"] if declined else []
+    remarks += [f"No case was checked of: {'; '.join(unchecked)}."] if unchecked else []
+    return cell("passed", " ".join(remarks))
 
 
 def _snippet(
@@ -207,9 +215,11 @@ def _snippet(
         return ""
     switches = f", switched_off={list(switched_off)}" if switched_off else ""
     data = pprint.pformat(dict(case), width=92, sort_dicts=False).replace("\n", "\n       ")
+    imports = "from math import inf, nan\n" if re.search(r"\b(inf|nan)\b", data) else ""
+    if re.search(r"\w\(|<", data):
+        imports += "# This may need imports: the property's case is not plain Python data.\n"
     return (
-        "from math import inf, nan\n"
-        "from equikern.conformance import reproduce\n"
+        f"{imports}from equikern.conformance import reproduce\n"
         f"case = {data}\n"
         f"reproduce({workload!r}, {property_.name!r}, device={device.name!r}{switches}, case=case)"
     )

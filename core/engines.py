@@ -25,7 +25,7 @@ def working_on(device: Device) -> Iterator[None]:
         raise
     except PLUGIN_FAULTS as error:
         raise DeviceError(
-            f"{device.name} failed: {summarise(error)}", "Try again, or name another backend."
+            f"{device.name} failed: {summarise(error)}", "Mend that, or name another backend."
         ) from error
 
 

@@ -43,6 +43,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    if hasattr(config, "workerinput"):  # it inherits the settings, and so shares the compiler lock
+        return
     folder = tempfile.TemporaryDirectory()
     config.add_cleanup(folder.cleanup)
     Path(folder.name, "plugins.toml").touch()

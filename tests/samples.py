@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from benchmarks.standard_batch import standard_batch
 from equikern.conformance.binomial.oracles import full_tree
 
 PUT = {"right": "put", "spot": 100, "strike": 100, "expiry": 1, "rate": 0.05, "volatility": 0.2}
@@ -11,18 +12,6 @@ PUT_PRICE = 6.0895953
 full_trees = np.vectorize(full_tree, otypes=[float])
 
 TOLERANCE = {"float64": 1e-10, "float32": 2e-6}
-
-
-def standard_batch(count):
-    random = np.random.default_rng(1)
-    return {
-        "right": "put",
-        "spot": 100.0,
-        "strike": random.uniform(70, 130, count),
-        "expiry": random.uniform(0.05, 2, count),
-        "rate": random.uniform(0.01, 0.08, count),
-        "volatility": random.uniform(0.1, 0.6, count),
-    }
 
 
 def mixed_batch(count, seed=2):

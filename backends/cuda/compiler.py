@@ -29,7 +29,7 @@ def run_nvrtc(source: str, architecture: str) -> tuple[bytes, str]:
     except nvrtc.NVRTCError as error:
         raise DeviceError(
             f"NVRTC could not compile for {architecture}: {nvrtc.getProgramLog(program)}",
-            "Install the CuPy that fits the GPU: older ones need equikern[cuda12].",
+            "If the source is sound, check that CuPy fits: older GPUs need equikern[cuda12].",
         ) from error
     finally:
         nvrtc.destroyProgram(program)

@@ -58,8 +58,6 @@ class Launcher:
 
     def launch(self, kernel: Kernel, groups: int, *arguments: object) -> None:
         """Queue `kernel`. Python integers among the arguments are passed as 32-bit ones."""
-        if any(type(argument) in (float, np.ndarray) for argument in arguments):
-            raise TypeError(f"{kernel.name} takes buffers and typed scalars, such as np.float32(1)")
         typed = tuple(np.int32(a) if isinstance(a, int) else a for a in arguments)
         kernel.launch(self.geometry(kernel, groups), typed)
 

@@ -50,9 +50,12 @@ class OpenCLKernel:
         self.local_memory: int = used if used > 1 else 0  # NVIDIA counts one byte for none
         self._device = device
         self._kernel = kernel
+        self._arity = kernel.num_args
         self._groups_seen: set[tuple[int, ...]] = set()
 
     def launch(self, geometry: Geometry, arguments: tuple[object, ...]) -> None:
+        if len(arguments) != self._arity:  # the driver would keep those of the last launch
+            raise TypeError(f"{self.name} takes {self._arity} arguments, not {len(arguments)}")
         group, queue = geometry.group, self._device.queue
         threads = tuple(size * groups for size, groups in zip(group, geometry.grid, strict=True))
         with self._device.lock:
@@ -172,7 +175,7 @@ class OpenCLDevice(KernelDevice):
             log = _with_file_names(str(error), source)
             raise DeviceError(
                 f"{self.name} could not build {program.files[-1].name}: {log}",
-                "Upgrade its driver, or name another backend.",
+                "If the source is sound, upgrade the driver or name another backend.",
             ) from error
 
     def _find_kernel(self, compiled: cl.Program, name: str) -> OpenCLKernel:

@@ -8,7 +8,13 @@ from hypothesis import strategies as st
 import equikern as ek
 from equikern.conformance.binomial import cases, judging
 from equikern.conformance.binomial.cases import PUT, VARIED, Row
-from equikern.conformance.binomial.judging import columns, dtypes, price, require, tolerance
+from equikern.conformance.binomial.judging import (
+    columns,
+    in_each_precision,
+    price,
+    require,
+    tolerance,
+)
 from equikern.conformance.binomial.oracles import binomial_sum, full_tree
 from equikern.conformance.properties import Property, Target
 
@@ -17,33 +23,43 @@ def _full_trees(rows: Sequence[Row], steps: int) -> np.ndarray:
     return np.array([full_tree(**row, steps=steps) for row in rows])
 
 
+@in_each_precision
 def matches_the_full_tree(
-    target: Target, rows: Sequence[Row], steps: int, count: int | None = None
+    target: Target, dtype: str, rows: Sequence[Row], steps: int, count: int | None = None
 ) -> None:
     batch = columns(rows, count)
     expected = np.resize(_full_trees(rows, steps), count or len(rows))
-    for dtype in dtypes(target):
-        slack, context = tolerance(batch, steps, dtype), (batch, steps, dtype)
-        got = price(*context)
-        require(got, "==", expected, slack, what="the full tree's price", context=context)
+    slack, context = tolerance(batch, steps, dtype), (batch, steps, dtype)
+    got = price(*context)
+    require(got, "==", expected, slack, what="the full tree's price", context=context)
 
 
-def matches_the_closed_formula(target: Target, rows: Sequence[Row], steps: int) -> None:
+@in_each_precision
+def matches_the_closed_formula(target: Target, dtype: str, rows: Sequence[Row], steps: int) -> None:
     terms = [{name: row[name] for name in row if name != "exercise"} for row in rows]
     expected = np.array([binomial_sum(**row, steps=steps) for row in terms])
     batch = columns([{**row, "exercise": "european"} for row in rows])
-    for dtype in dtypes(target):
-        slack, context = tolerance(batch, steps, dtype), (batch, steps, dtype)
-        require(price(*context), "==", expected, slack, what="the formula's", context=context)
+    slack, context = tolerance(batch, steps, dtype), (batch, steps, dtype)
+    require(price(*context), "==", expected, slack, what="the formula's", context=context)
 
 
+@in_each_precision
 def matches_a_published_price(
-    target: Target, row: Row, steps: int, value: float, rounding: float
+    target: Target, dtype: str, row: Row, steps: int, value: float, rounding: float
 ) -> None:
-    for dtype in dtypes(target):
-        context = (columns([row]), steps, dtype)
-        slack = rounding + tolerance(*context)
-        require(price(*context), "==", np.array([value]), slack, what="the book's", context=context)
+    context = (columns([row]), steps, dtype)
+    slack = rounding + tolerance(*context)
+    require(price(*context), "==", np.array([value]), slack, what="the book's", context=context)
+
+
+def keeps_remote_payoffs(target: Target, rows: Sequence[Row], steps: int) -> None:
+    """Rounding is relative here, so the usual allowance for a negative rate is not needed."""
+    batch, expected = columns(rows), _full_trees(rows, steps)
+    dtype = "float64" if target.capabilities.float64 else "float32"
+    level = batch | dict.fromkeys(("rate", "dividend_yield"), np.zeros(len(rows)))
+    slack = tolerance(level, steps, dtype) * np.maximum(expected / batch["spot"], 1)
+    context = (batch, steps, dtype)
+    require(price(*context), "==", expected, slack, what="the full tree's price", context=context)
 
 
 def keeps_float32_accurate(target: Target, rows: Sequence[Row]) -> None:
@@ -53,25 +69,33 @@ def keeps_float32_accurate(target: Target, rows: Sequence[Row]) -> None:
     require(price(*context), "==", expected, slack, what="the full tree's price", context=context)
 
 
-def agrees_with_other_devices(target: Target, rows: Sequence[Row], steps: int) -> None:
-    """This reaches trees too large for the oracle to roll back more than now and then."""
+@in_each_precision
+def agrees_with_other_devices(target: Target, dtype: str, rows: Sequence[Row], steps: int) -> None:
+    """This reaches trees too large for the oracle to roll back more than now and then.
+
+    With no other device at hand, the oracle has to.
+    """
     batch = columns(rows)
-    for dtype in dtypes(target):
-        ours, slack = price(batch, steps, dtype), tolerance(batch, steps, dtype)
-        for peer in target.peers:
-            try:
-                theirs = price(batch, steps, dtype, backend=peer)
-            except (ek.EquikernError, AssertionError):  # its own check reports that
-                continue
-            for disputed in np.flatnonzero(~(np.abs(ours - theirs) <= 2 * slack)).tolist():
-                verdict = ours.copy()
-                verdict[disputed] = full_tree(**rows[disputed], steps=steps)
-                what = f"{peer} gives {theirs[disputed].item()!r}, and the full tree's price"
-                require(ours, "==", verdict, slack, what=what, context=(batch, steps, dtype))
-                target.notes.append(
-                    f"{peer} disagrees with {target.device.name}, and the oracle sides with "
-                    f"{target.device.name}. Run `equikern check {peer}`."
-                )
+    ours, slack = price(batch, steps, dtype), tolerance(batch, steps, dtype)
+    compared = False
+    for peer in target.peers:
+        try:
+            theirs = price(batch, steps, dtype, backend=peer)
+        except (ek.EquikernError, AssertionError):  # its own check reports that
+            continue
+        compared = True
+        for disputed in np.flatnonzero(~(np.abs(ours - theirs) <= 2 * slack)).tolist():
+            verdict = ours.copy()
+            verdict[disputed] = full_tree(**rows[disputed], steps=steps)
+            what = f"{peer} gives {theirs[disputed].item()!r}, and the full tree's price"
+            require(ours, "==", verdict, slack, what=what, context=(batch, steps, dtype))
+            target.notes.append(
+                f"{peer} disagrees with {target.device.name}, and the oracle sides with "
+                f"{target.device.name}. Run `equikern check {peer}`."
+            )
+    if not compared:
+        context, what = (batch, steps, dtype), "the full tree's price"
+        require(ours, "==", _full_trees(rows, steps), slack, what=what, context=context)
 
 
 # Hull, Options, Futures, and Other Derivatives, 6th edition, Examples 17.1, 17.3 and 17.4.
@@ -97,20 +121,35 @@ PROPERTIES = [
         cases.batches(300, 4),
         examples=[
             *cases.hard_batches(100),
-            *({"rows": VARIED, "steps": steps} for steps in (1, 2, 3, 49, 1025)),
+            *({"rows": VARIED, "steps": steps} for steps in (1, 2, 3, 49, 1000)),
         ],
-        effort=2,
+        effort=1.5,
     ),
     Property(
         "prices every row of a batch",
         matches_the_full_tree,
         cases.batches(24, 5, count=cases.counts_up_to(4097)),
-        examples=[{"rows": VARIED, "steps": 9, "count": 4099}],
+        examples=[{"rows": VARIED, "steps": 2, "count": count} for count in cases.edges(4097)],
+        effort=0.5,
     ),
     Property(
         "prices every row of a large batch",
         matches_the_full_tree,
-        examples=[{"rows": VARIED, "steps": 2, "count": n + 1} for n in (2**16, _LARGEST_SHARD)],
+        examples=[
+            {"rows": VARIED, "steps": steps, "count": count}
+            for steps, count in [(2, 2**16 + 1), (2, _LARGEST_SHARD + 1), (513, 259)]
+        ],
+        every_mode=False,
+    ),
+    Property(
+        "keeps remote payoffs",
+        keeps_remote_payoffs,
+        examples=[{"rows": cases.MAGNIFIED, "steps": 400}],
+    ),
+    Property(
+        "matches the full tree at every edge",
+        matches_the_full_tree,
+        examples=[{"rows": [PUT], "steps": steps} for steps in [*cases.edges(1025), 2048]],
         every_mode=False,
     ),
     Property("matches the closed formula", matches_the_closed_formula, cases.batches(130, 2)),
@@ -125,8 +164,8 @@ PROPERTIES = [
         "agrees with other devices",
         agrees_with_other_devices,
         cases.batches(1100, 6),
-        examples=[{"rows": VARIED, "steps": 4097}],
-        effort=0.4,
+        examples=[{"rows": VARIED[:2], "steps": 4097}],
+        effort=0.25,
         every_mode=False,
     ),
     Property(

@@ -38,19 +38,19 @@ def _between(low: float, high: float, usual: float) -> st.SearchStrategy[float]:
     return offsets.map(lambda offset: round(usual + offset / 1000, 3))
 
 
-def _edges(largest: int) -> st.SearchStrategy[int]:
-    """The sizes either side of where a tile, warp, group or chunk is likely to end."""
+def edges(largest: int) -> list[int]:
+    """The sizes at and either side of where a tile, warp, group or chunk is likely to end."""
     ends = [size << power for power in range(20) for size in (2, 3)] + [10, 100, 1000, 10_000]
     sizes = {end + offset for end in ends for offset in (-1, 0, 1)}
-    return st.sampled_from(sorted(size for size in sizes if size <= largest))
+    return sorted(size for size in sizes if size <= largest)
 
 
 def steps_up_to(largest: int) -> st.SearchStrategy[int]:
-    return st.integers(1, min(largest, 64)) | _edges(largest) | st.integers(1, largest)
+    return st.integers(1, min(largest, 64)) | counts_up_to(largest)
 
 
 def counts_up_to(largest: int) -> st.SearchStrategy[int]:
-    return _edges(largest) | st.integers(1, largest)
+    return st.sampled_from(edges(largest)) | st.integers(1, largest)
 
 
 standard_rows = st.builds(
@@ -166,5 +166,15 @@ VARIED: list[Row] = [
     {**PUT, "exercise": "european", "strike": 105.0},
     {**PUT, "rate": -0.005, "dividend_yield": -0.05, "volatility": 0.45},
     {**PUT, "volatility": 0.001, "dividend_yield": 0.3, "expiry": 9.0},
+    {**PUT, "right": "call", "spot": 90.0, "volatility": 0.6},
+    {**PUT, "strike": 120.0, "expiry": 0.25, "rate": 0.01},
 ]
-"""One option of each kind that an implementation is likely to treat apart."""
+"""One option of each kind that an implementation is likely to treat apart. No likely tile size is
+a multiple of seven, so a price in the wrong place shows."""
+
+MAGNIFIED: list[Row] = [
+    {**PUT, "exercise": exercise, "spot": spot, "rate": rate, "dividend_yield": dividend_yield}
+    for exercise in ("american", "european")
+    for spot, rate, dividend_yield in [(500.0, -49.0, -49.2), (350.0, -20.0, -20.0)]
+]
+"""Remote payoffs, which a very negative rate magnifies to prices of ordinary size."""

@@ -3,7 +3,7 @@
 docs/conformance.md derives the tolerances.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,23 @@ STANDARD_FLOAT32_TOLERANCE = 2e-6
 _FLOAT32_ROUNDING = 2.0**-24
 
 
-def dtypes(target: Target) -> list[str]:
-    return ["float64", "float32"] if target.capabilities.float64 else ["float32"]
+def in_each_precision(check: Callable[..., None]) -> Callable[..., None]:
+    """Run `check(target, dtype, **case)` in each precision that the device does not decline."""
+
+    def run(target: Target, **case: Any) -> None:
+        dtypes = ["float64", "float32"] if target.capabilities.float64 else ["float32"]
+        refusals = {}
+        for dtype in dtypes:
+            try:
+                check(target, dtype, **case)
+            except ek.Unsupported as refusal:
+                refusals[dtype] = refusal
+        for dtype, why in refusals.items():
+            if len(refusals) == len(dtypes):
+                raise why
+            target.notes.append(f"{target.device.name} declined some cases in {dtype}: {why}")
+
+    return run
 
 
 def columns(rows: Sequence[Row], count: int | None = None) -> dict[str, np.ndarray]:

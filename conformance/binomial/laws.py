@@ -12,7 +12,13 @@ from hypothesis import strategies as st
 import equikern as ek
 from equikern.conformance.binomial import cases
 from equikern.conformance.binomial.cases import PUT, VARIED, Row
-from equikern.conformance.binomial.judging import columns, dtypes, price, require, tolerance
+from equikern.conformance.binomial.judging import (
+    columns,
+    in_each_precision,
+    price,
+    require,
+    tolerance,
+)
 from equikern.conformance.properties import Property, Target
 
 
@@ -20,92 +26,125 @@ def _with(rows: Sequence[Row], **terms: object) -> dict[str, np.ndarray]:
     return columns([{**row, **terms} for row in rows])
 
 
-def obeys_parity(target: Target, rows: Sequence[Row], steps: int) -> None:
+@in_each_precision
+def obeys_parity(target: Target, dtype: str, rows: Sequence[Row], steps: int) -> None:
     calls, puts = (_with(rows, right=right, exercise="european") for right in ("call", "put"))
     stock = calls["spot"] * np.exp(-calls["dividend_yield"] * calls["expiry"])
     forward = stock - calls["strike"] * np.exp(-calls["rate"] * calls["expiry"])
-    for dtype in dtypes(target):
-        context, implied = (calls, steps, dtype), price(puts, steps, dtype) + forward
-        what = "the put plus the forward"
-        require(price(*context), "==", implied, 2 * tolerance(*context), what=what, context=context)
+    context, implied = (calls, steps, dtype), price(puts, steps, dtype) + forward
+    what = "the put plus the forward"
+    require(price(*context), "==", implied, 2 * tolerance(*context), what=what, context=context)
 
 
-def values_early_exercise(target: Target, rows: Sequence[Row], steps: int) -> None:
+@in_each_precision
+def values_early_exercise(target: Target, dtype: str, rows: Sequence[Row], steps: int) -> None:
     american, european = (_with(rows, exercise=style) for style in ("american", "european"))
     signs = np.where(american["right"] == "call", 1, -1)
     intrinsic = np.maximum(signs * (american["spot"] - american["strike"]), 0)
-    for dtype in dtypes(target):
-        context = (american, steps, dtype)
-        got, floor, slack = price(*context), price(european, steps, dtype), tolerance(*context)
-        require(got, ">=", floor, 2 * slack, what="the European price", context=context)
-        require(got, ">=", intrinsic, slack, what="the intrinsic value", context=context)
+    context = (american, steps, dtype)
+    got, floor, slack = price(*context), price(european, steps, dtype), tolerance(*context)
+    require(got, ">=", floor, 2 * slack, what="the European price", context=context)
+    require(got, ">=", intrinsic, slack, what="the intrinsic value", context=context)
 
 
-def is_monotone_in_strike(target: Target, rows: Sequence[Row], steps: int, rise: float) -> None:
+@in_each_precision
+def is_monotone_in_strike(
+    target: Target, dtype: str, rows: Sequence[Row], steps: int, rise: float
+) -> None:
     batch = columns(rows)
     is_put, raised = batch["right"] == "put", batch["strike"] * (1 + rise)
     better = batch | {"strike": np.where(is_put, raised, batch["strike"])}
     worse = batch | {"strike": np.where(is_put, batch["strike"], raised)}
-    for dtype in dtypes(target):
-        context, floor = (better, steps, dtype), price(worse, steps, dtype)
-        slack = tolerance(*context) + tolerance(worse, steps, dtype)
-        what = "the price at a worse strike"
-        require(price(*context), ">=", floor, slack, what=what, context=context)
+    context, floor = (better, steps, dtype), price(worse, steps, dtype)
+    slack = tolerance(*context) + tolerance(worse, steps, dtype)
+    what = "the price at a worse strike"
+    require(price(*context), ">=", floor, slack, what=what, context=context)
 
 
-def scales(target: Target, rows: Sequence[Row], steps: int, factor: float) -> None:
+@in_each_precision
+def scales(target: Target, dtype: str, rows: Sequence[Row], steps: int, factor: float) -> None:
     batch = columns(rows)
     scaled = batch | {name: batch[name] * factor for name in ("spot", "strike")}
-    for dtype in dtypes(target):
-        context, expected = (scaled, steps, dtype), factor * price(batch, steps, dtype)
-        what = f"{factor} times the unscaled price"
-        require(
-            price(*context), "==", expected, 2 * tolerance(*context), what=what, context=context
-        )
+    context, expected = (scaled, steps, dtype), factor * price(batch, steps, dtype)
+    what = f"{factor} times the unscaled price"
+    require(price(*context), "==", expected, 2 * tolerance(*context), what=what, context=context)
 
 
-def ignores_batch_order(target: Target, rows: Sequence[Row], steps: int, count: int) -> None:
+@in_each_precision
+def ignores_batch_order(
+    target: Target, dtype: str, rows: Sequence[Row], steps: int, count: int
+) -> None:
     batch = columns(rows, count)
     orders = [np.random.default_rng(count).permutation(count), np.array([count - 1])]
-    for dtype in dtypes(target):
-        prices = price(batch, steps, dtype)
-        for order in orders:
-            context = ({name: column[order] for name, column in batch.items()}, steps, dtype)
-            what = "its price among other neighbours"
-            require(price(*context), "==", prices[order], 0, what=what, context=context)
+    prices = price(batch, steps, dtype)
+    for order in orders:
+        context = ({name: column[order] for name, column in batch.items()}, steps, dtype)
+        what = "its price among other neighbours"
+        require(price(*context), "==", prices[order], 0, what=what, context=context)
 
 
+@in_each_precision
 def ignores_options(
-    target: Target, rows: Sequence[Row], steps: int, count: int, options: Mapping[str, Any]
+    target: Target,
+    dtype: str,
+    rows: Sequence[Row],
+    steps: int,
+    count: int,
+    options: Mapping[str, Any],
 ) -> None:
-    context = (columns(rows, count), steps, dtypes(target)[0])
+    context = (columns(rows, count), steps, dtype)
     usual = price(*context)
     with ek.use(**options):
         require(price(*context), "==", usual, 0, what="its usual price", context=context)
 
 
-def leaves_device_inputs_alone(target: Target, rows: Sequence[Row], steps: int) -> None:
+@in_each_precision
+def broadcasts(
+    target: Target, dtype: str, rows: Sequence[Row], steps: int, scalars: Sequence[str]
+) -> None:
+    batch = _with(rows, **{name: rows[-1][name] for name in scalars})
+    given = batch | {name: batch[name][0] for name in scalars}
+    context, got = (batch, steps, dtype), np.resize(price(given, steps, dtype), len(rows))
+    require(got, "==", price(*context), 0, what="its price from whole columns", context=context)
+
+
+@in_each_precision
+def prices_a_grid_with_a_bad_row(target: Target, dtype: str, steps: int) -> None:
+    strikes, expiries = [90.0, 110.0, -1.0], [0.5, 2.0]
+    given: dict[str, Any] = {**PUT, "strike": strikes, "expiry": np.c_[expiries]}
+    grid = ek.price(**given, steps=steps, dtype=dtype, errors="nan")
+    if not np.isnan(grid[:, 2]).all():
+        raise AssertionError(f"a negative strike got the prices {grid[:, 2]}")
+    rows = [{**PUT, "strike": k, "expiry": t} for t in expiries for k in strikes[:2]]
+    context = (columns(rows), steps, dtype)
+    require(grid[:, :2].ravel(), "==", price(*context), 0, what="its own price", context=context)
+
+
+@in_each_precision
+def leaves_device_inputs_alone(target: Target, dtype: str, rows: Sequence[Row], steps: int) -> None:
     """`price` checks inputs on the host in every property. These lie on the device, strided."""
-    device, batch, dtype = target.device, columns(rows), dtypes(target)[0]
-    doubled = {name: np.repeat(batch[name], 2) for name in PUT if batch[name].dtype.kind == "f"}
+    device, batch = target.device, columns(rows)
+    numbers = [name for name, column in batch.items() if column.dtype.kind == "f"]
     with device.active():
-        resident = {name: device.asarray(column.copy()) for name, column in doubled.items()}
+        resident = {name: device.asarray(np.repeat(batch[name], 2)) for name in numbers}
         if device.xp is not np and not device.holds(resident["spot"]):
             return  # the backend takes no arrays of its own from users
+        before = {name: device.to_host(column).copy() for name, column in resident.items()}
         given: dict[str, Any] = batch | {name: column[::2] for name, column in resident.items()}
         got = device.to_host(ek.price(**given, steps=steps, dtype=dtype))
         for name, column in resident.items():
-            if device.to_host(column).tobytes() != doubled[name].tobytes():
+            if device.to_host(column).tobytes() != before[name].tobytes():
                 raise AssertionError(f"the input {name} was overwritten on the device")
-    context = (batch, steps, dtype)
+    context = (batch | {name: column[::2] for name, column in before.items()}, steps, dtype)
     require(got, "==", price(*context), 0, what="its price from the host", context=context)
 
 
 _COUNTS = cases.counts_up_to(130)
 _CHUNKS = st.fixed_dictionaries({"chunk": st.integers(3, 70)})
-# Few shapes of group, since a driver may compile anew for each.
+_GROUP = (3, 5, 2)
+"""The quick profile's one shape of work group, since a driver may compile anew for each."""
 _GEOMETRIES = st.fixed_dictionaries(
-    {"work_group": st.sampled_from([(4, 4, 2), (3, 5)])},
+    {"work_group": st.just(_GROUP)},
     optional={"grid": st.lists(st.integers(1, 5), min_size=1, max_size=3)},
 )
 _ANY_GEOMETRY = st.fixed_dictionaries(
@@ -146,9 +185,11 @@ PROPERTIES = [
         "ignores launch geometry",
         ignores_options,
         cases.batches(130, 6, count=_COUNTS, options=_GEOMETRIES),
-        examples=[{"rows": VARIED, "steps": 65, "count": 301, "options": {"threads": 7}}],
-        effort=0.5,
-        every_mode=False,
+        examples=[
+            {"rows": VARIED, "steps": 65, "count": 301, "options": options}
+            for options in ({"threads": 7}, {"work_group": _GROUP, "grid": (2, 1, 2)})
+        ],
+        effort=0.25,
     ),
     Property(
         "ignores any launch geometry",
@@ -157,6 +198,16 @@ PROPERTIES = [
         effort=0.03,
         thorough_only=True,
     ),
+    Property(
+        "broadcasts scalars",
+        broadcasts,
+        examples=[
+            {"rows": VARIED, "steps": 12, "scalars": scalars}
+            for name in PUT
+            for scalars in ([name], [other for other in PUT if other != name])
+        ],
+    ),
+    Property("prices a grid with a bad row", prices_a_grid_with_a_bad_row, examples=[{"steps": 9}]),
     Property(
         "leaves inputs on the device alone",
         leaves_device_inputs_alone,

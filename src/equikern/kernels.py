@@ -87,8 +87,10 @@ class KernelRunner:
     def launch(self, kernel: Kernel, threads: int, *arguments: object) -> None:
         """Queue `kernel`, which has work for `threads` threads but may get more or fewer.
 
-        Each argument is a buffer, a NumPy scalar of the kernel's type, or an int for an `int`.
+        Each argument is a buffer, or a NumPy scalar of just the type that the kernel declares.
         """
+        if any(type(argument) in (bool, int, float, np.ndarray) for argument in arguments):
+            raise TypeError(f"{kernel.name} takes buffers and typed scalars, such as np.int32(1)")
         self._launcher.launch(kernel, self._launcher.groups_for(threads), *arguments)
 
     def download(self, buffer: Buffer) -> np.ndarray:

@@ -82,6 +82,17 @@ FAULTS = {
         "        return None",
         "        contracts.volatility[...] = np.nextafter(contracts.volatility, 0)",
     ),
+    "a broadcast rate is read as zero": (
+        "        return None",
+        "        if contracts.rate.size < contracts.count:\n"
+        "            object.__setattr__(contracts, 'rate', np.zeros(1))",
+    ),
+    "one step count is special": _before_return("result *= 1 + 1e-7 * (steps == 512)"),
+    "a remote payoff is cut off": (
+        "values = payoff(steps)",
+        "values = payoff(steps)\n"
+        "        values *= abs(np.arange(steps + 1)[:, None] - p * steps) < 3.8 * steps**0.5 + 2",
+    ),
     "a price depends on its neighbour": _before_return("result += 1e-13 * np.roll(result, 1)"),
     "a flat group is assumed": _before_return(
         "result[-1] *= 1 - 1e-6 * (len(self.options.work_group or ()) > 1)"

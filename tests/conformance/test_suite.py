@@ -167,6 +167,41 @@ def test_a_failure_that_does_not_repeat_is_still_reported(install, check):
     assert "a race" in failure_in(check("toy:big"))["reason"]
 
 
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("assert number < 0", "`assert number < 0` at"),
+        ("return False", "must raise"),
+        ("import pytest; pytest.fail('wrong')", "Failed: wrong"),
+    ],
+)
+def test_every_way_to_fail_is_a_failure(install, check, body, reason):
+    install("toy", toy(f"{TINY_WORKLOAD}def holds(target, number):\n    {body}\n"))
+    assert reason in failure_in(check("toy:big"))["reason"]
+
+
+def test_a_named_backend_has_its_broken_devices_listed(install, check):
+    broken = "bad = Device('toy:bad'); bad.failure = ek.DeviceError('on fire')\n"
+    install("toy", toy(f"{TINY_WORKLOAD}{broken}Toy.devices = lambda _: [Device('toy:big'), bad]"))
+    assert check("toy")["unavailable"] == {"toy:bad": "on fire"}
+
+
+def test_what_a_device_declines_is_named(install, check):
+    choosy = """
+    def estimate(self, job):
+        if job.steps > 5 or not job.float64:
+            raise ek.Unsupported("too much")
+        return Estimate(1e-3)
+
+    def price_contracts"""
+    install("planted", planted("\n    def price_contracts", choosy))
+    report = check("planted")
+    as_is, *_, without_float64 = report["results"]
+    assert (as_is["status"], without_float64["status"]) == ("passed", "not supported")
+    assert re.search("declined .* too much.* No case was checked of: keeps remote", as_is["reason"])
+    assert report["notes"] == ["planted declined some cases in float32: too much"]
+
+
 def test_a_broken_properties_hook_fails_the_run_and_spoils_no_cell(install, check):
     install("toy", toy(TINY_WORKLOAD))
     install("other", toy("@hookimpl\ndef equikern_properties(): 1 / 0", name="other"))

@@ -56,7 +56,7 @@ def test_the_macros(kernel_device, source, real):
         rotated, found = runner.empty(24, real), runner.empty(4, np.int64)
         given = np.arange(48, dtype=np.dtype(real).newbyteorder())[::2].reshape(4, 6)
         runner.launch(pass_on, 24, runner.upload(given), real(2), rotated)
-        runner.launch(facts, 4, found, 4)
+        runner.launch(facts, 4, found, np.int32(4))
         return runner.download(rotated), runner.download(found)
 
     rotated, found = with_runner(kernel_device, task, work_group=(3, 2), grid=(2, 1, 2))
@@ -96,6 +96,14 @@ def test_mistakes_are_clear_errors(kernel_device, source, tmp_path):
         with_runner(kernel_device, lambda r: r.compile(source, "pass", defines={"SIZE": 6}))
     with pytest.raises(ek.DeviceError, match="typed scalars"):
         with_runner(kernel_device, untyped_float)
+
+
+def test_opencl_counts_the_arguments(opencl_device, source):
+    def too_few(runner):
+        runner.launch(runner.compile(source, "facts", defines={"SIZE": 6}), 1, runner.empty(4, int))
+
+    with pytest.raises(ek.DeviceError, match="takes 2 arguments, not 1"):
+        with_runner(opencl_device, too_few)
 
 
 def test_a_device_without_kernels_is_declined():

@@ -45,8 +45,8 @@ def launches(monkeypatch):
     [
         {"work_group": 1, "grid": 1},
         {"work_group": 1, "grid": (3, 2, 2)},
-        {"work_group": (3, 5), "grid": (2, 3)},
-        {"work_group": (3, 5), "threads": 100},
+        {"work_group": (3, 5, 2), "grid": (2, 3)},
+        {"work_group": (3, 5, 2), "threads": 100},
         {"work_group": (1, 8), "scatter": False},
         {"work_group": (4, 4, 2)},
         {"work_group": (4, 4, 2), "grid": (300, 2, 2)},
@@ -70,7 +70,7 @@ def test_geometry_changes_no_bit(kernel_device, options, simd, launches):
     [
         ({"simd": False}, "value_team"),
         ({"simd": False, "scatter": False, "atomics": False}, "value_team"),
-        ({"simd": False, "local_memory": False, "work_group": (3, 5)}, "value_solo"),
+        ({"simd": False, "local_memory": False, "work_group": (3, 5, 2)}, "value_solo"),
     ],
     ids=str,
 )
@@ -150,7 +150,7 @@ def test_new_sizes_compile_nothing(kernel_device):
 
 
 @pytest.mark.parametrize(
-    ("limit", "options"), [("max_allocation", {}), ("local_memory", {"work_group": (3, 5)})]
+    ("limit", "options"), [("max_allocation", {}), ("local_memory", {"work_group": (3, 5, 2)})]
 )
 def test_a_small_device_is_kept_within_its_limits(
     kernel_device, limit, options, monkeypatch, launches

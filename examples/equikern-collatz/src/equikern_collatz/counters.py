@@ -36,5 +36,5 @@ class KernelCounter:
         kernel = runner.compile(Path(__file__).with_name("collatz.cl"), "count_steps")
         self._compile_seconds = 0.0
         steps = runner.empty(starts.size, np.int32)
-        runner.launch(kernel, starts.size, runner.upload(starts), starts.size, steps)
+        runner.launch(kernel, starts.size, runner.upload(starts), np.int32(starts.size), steps)
         return runner.download(steps)

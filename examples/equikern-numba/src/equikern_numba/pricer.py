@@ -64,7 +64,9 @@ def _value(
     steps: int, moneyness: float, drift: float, spread: float, p: float, rate: float, american: bool
 ) -> float:
     """Place `i` of the band at step `t` is the node with `int(p * t) + i - radius` up moves."""
-    radius = min(steps, math.ceil(BAND_DEVIATIONS / 2 * math.sqrt(steps)) + 1)
+    # A negative rate magnifies whatever the band leaves out.
+    deviations = math.sqrt(BAND_DEVIATIONS**2 + 2 * max(-rate * steps, 0))
+    radius = min(steps, math.ceil(deviations / 2 * math.sqrt(steps)) + 1)
     offsets = np.arange(-radius, radius + 2) * (2 * spread)
     factors, width = np.exp(offsets), len(offsets)
     steep = offsets[-1] - offsets[0] > MAX_TABLE_SPAN
