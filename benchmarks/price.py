@@ -86,8 +86,9 @@ def gpu_table(devices, batch, error_of, fastvol):
                 if xp is np or device.startswith("cuda"):
                     paths[device] = ours(convert_arrays(batch, xp.asarray), device, dtype)
             baseline = None
-            paths = {name: waited(run, xp) for name, run in paths.items()}
-            for name, (seconds, prices) in race(paths, time.perf_counter, 31).items():
+            for name, run in paths.items():
+                # Alone, since a call that follows a peer's long one is no longer warm.
+                seconds, prices = race({name: waited(run, xp)}, time.perf_counter, 31)[name]
                 baseline = seconds if name == "fastvol" else baseline
                 ratio = f"{baseline / seconds:.1f}" if baseline else ""
                 error = error_of(prices if xp is np else prices.get())
