@@ -35,14 +35,18 @@ class Registry:
         self._listing = {name: forks.Lock() for name in self.backends}
 
     def check_name(self, name: str, place: str) -> None:
-        """Raise if the backend part of `name` is no backend, working or not."""
-        backend = name if name.startswith("auto:") else name.partition(":")[0]
-        known = {"auto", *self.backends, *self.failures}
+        """Raise unless `name` is "auto", or names a backend, working or not, or a device of one."""
+        if name != "auto":
+            backend = name if name.startswith("auto:") else name.partition(":")[0]
+            self._check_backend(backend, place, "auto")
+
+    def _check_backend(self, backend: str, place: str, *other_choices: str) -> None:
+        known = {*self.backends, *self.failures}
         if backend not in known:
             suspects = f" These plugins did not load: {', '.join(self.failures)}."
             raise InputError(
                 f"unknown backend {backend!r} in {place}",
-                suggest(backend, known) + suspects * bool(self.failures),
+                suggest(backend, {*known, *other_choices}) + suspects * bool(self.failures),
             )
 
     def check_config(self, config: Config) -> None:
@@ -51,16 +55,15 @@ class Registry:
             raise InputError(
                 f"unknown plugin {name!r} in `disabled` of {config.source}", suggest(name, plugins)
             )
-        named = {
-            "backend": [config.backend],
-            "order": config.order,
-            "backends": config.backend_options,
-        }
-        for key, names in named.items():
+        for key, names, check in (
+            ("backend", [config.backend], self.check_name),
+            ("order", config.order, self._check_backend),
+            ("backends", config.backend_options, self._check_backend),
+        ):
             for name in names:
                 # Unless it looks like a slip, it may belong to a plugin that did not load.
                 if not self.failures or nearest(name, [*self.backends, *self.failures], 0.75):
-                    self.check_name(name, f"`{key}` of {config.source}")
+                    check(name, f"`{key}` of {config.source}")
 
     def started(self, backend: str) -> bool:
         return backend in self._devices

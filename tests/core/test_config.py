@@ -62,6 +62,8 @@ def test_the_file_in_the_config_folder_is_read_and_read_again(tmp_path, monkeypa
         ('order = ["cudo"]', "Did you mean 'cuda'?"),
         ('disabled = ["opncl"]', "Did you mean 'opencl'?"),
         ("[backends.open_cl]", "Did you mean 'opencl'?"),
+        ('[backends."opencl:cpu"]', "Did you mean 'opencl'?"),
+        ('order = ["auto"]', "unknown backend 'auto' in `order`"),
         ("[options]\nworkgroup = 8", "Did you mean 'work_group'?"),
         ("[backends.cuda]\natomic = false", "Did you mean 'atomics'?"),
         ("atomics = false", "Put it under [options]"),
