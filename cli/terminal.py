@@ -3,15 +3,13 @@
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
+import pyarrow as pa
 import typer
 
 from equikern.core.errors import InputError
 from equikern.tables.writing import Format, printable, whole_file, write_table
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 FormatOption = Annotated[
     Format | None,
@@ -39,7 +37,7 @@ def choose_format(form: Format | None, out: Path | None = None) -> Format:
     return form or _SUFFIXES[out.suffix.lower()]
 
 
-def emit(table: "pa.Table", form: Format, out: Path | None = None) -> None:
+def emit(table: pa.Table, form: Format, out: Path | None = None) -> None:
     if out is not None:
         with whole_file(out) as stream:
             write_table(table, stream, form)

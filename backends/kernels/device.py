@@ -112,6 +112,10 @@ class KernelDevice(Device, ABC):
             )
         return self._allocate(count, dtype)
 
+    def download(self, buffer: Buffer) -> np.ndarray:
+        """Wait for the queued work, and return the content of `buffer` on the host."""
+        return self.to_host(self.as_array(buffer))
+
     @abstractmethod
     def upload(self, array: Array) -> Buffer:
         """A NumPy array, or one of `xp`, as a contiguous buffer that kernels may read."""

@@ -95,4 +95,4 @@ class KernelRunner:
 
     def download(self, buffer: Buffer) -> np.ndarray:
         """Wait for the queued work, and return the content of `buffer` as a flat NumPy array."""
-        return self._device.to_host(self._device.as_array(buffer)).reshape(-1)
+        return self._device.download(buffer).reshape(-1)

@@ -18,9 +18,10 @@ _MAX_DRIFTING_DEVIATIONS = 12.5
 """Half the width of drifting.cl's band at the most negative rate that is accepted."""
 _TEAM_SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 16, 32, 42, 64, 128, ROUTE_DRIFTING - 1)
 """Each is the largest that fits its number of teams into a warp or a usual group."""
-_WORTH_SORTING = 0.75
+_FULL_ENOUGH = 0.75
 """Options that fill this share of the widest team, on average, all run in teams of that size."""
 _SAMPLING = 61
+"""That average is over every so many options: a prime, so that no period of a chain fools it."""
 _MAX_SCRATCH_BYTES = 2**27
 _MIN_MAILBOX = 256
 _FIRST_LAUNCH_NODES = 5e8
@@ -60,7 +61,7 @@ class Valuer:
         launcher.launch(
             self.kernel("choose_routes"), groups, lattices, count, steps, windows, routes
         )
-        for route, rows in self._sort(device.to_host(device.as_array(routes))):
+        for route, rows in self._sort(device.download(routes)):
             plan = self._plan(route, steps, windows)
             self._run(plan, lattices, rows, count if rows is None else len(rows), steps, values)
         return values
@@ -69,7 +70,7 @@ class Valuer:
         """Groups of like routes: the widest of each, and its rows, or None for all."""
         least, most = int(routes.min()), int(routes.max())
         stationary = least > ROUTE_EUROPEAN and most < ROUTE_DRIFTING
-        if least == most or (stationary and routes[::_SAMPLING].mean() >= _WORTH_SORTING * most):
+        if least == most or (stationary and routes[::_SAMPLING].mean() >= _FULL_ENOUGH * most):
             yield most, None
             return
         sizes = _TEAM_SIZES[-1:] if self._capabilities.simd else _TEAM_SIZES
