@@ -7,6 +7,7 @@ import typer
 
 from equikern.cli.check import check
 from equikern.cli.devices import devices
+from equikern.cli.implied import implied
 from equikern.cli.new_plugin import new_plugin
 from equikern.cli.price import price
 from equikern.cli.terminal import note
@@ -19,6 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(price)
+app.command()(implied)
 app.command()(devices)
 app.command()(check)
 app.command("new-plugin")(new_plugin)

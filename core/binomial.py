@@ -1,9 +1,11 @@
 """The interface of the binomial workload: the least that a device must do to price options.
 
-A device sees no calls, no tree formulas and no bad input. Every option reaches it as a put with
-strike 1 on a recombining lattice, which describes any tree with constant moves.
+A device sees no tree formulas, no dates and no bad input. A plain option reaches it as a put with
+strike 1 on a recombining lattice, which describes any tree with constant moves. Any other option
+reaches it as rows of values, to be rolled back from one dividend or exercise date to the next.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Protocol, runtime_checkable
 
@@ -23,12 +25,23 @@ MAX_LOG_MONEYNESS = 1e9
 EXERCISE_ULPS = 2
 """An American price this close to the exercise value, in ulps of the strike, is that value."""
 
+TREES = ("crr", "crr-log", "jarrow-rudd", "trigeorgis", "tian", "leisen-reimer", "joshi")
+
+ROW_MULTIPLE = 16
+"""Divides the width of every row of `Stretches`."""
+GRID_LIMITS = {np.dtype(np.float64): (10.0, 20.0), np.dtype(np.float32): (4.0, 4.0)}
+"""The most volatility * sqrt(expiry), and |rate * expiry|, at which no row of values overflows."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class PricingJob(Job):
     workload: ClassVar[str] = "binomial"
     count: int
     steps: int
+    rollbacks: int = 1
+    """About how many times each option will be priced."""
+    plain: bool = True
+    """False if it may well need `sweep`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,10 +67,66 @@ class Lattices:
     """The least precision to work in: float64 or float32."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Stretches:
+    """A row of values for each option, to be rolled back some steps without changing its width.
+
+    `i` steps back, the log of the spot at node `j` is
+    `log_spot - i * drift + (2 * j - i % 2) * spread`. So the node's children are `j - 1` and `j`
+    where `i` is odd, and `j` and `j + 1` where it is even. A child beyond the row lies on the
+    straight line, in the spot, through the two nearest nodes. A node is worth the larger of
+    `exp(-rate) * (p * up + (1 - p) * down)` and `sign * (spot + cash * exp(-i * growth) - strike)`.
+
+    The arrays are of the device's namespace, contiguous and finite, and no spot overflows.
+    """
+
+    values: Array
+    """Options by nodes. The other arrays have an entry for each option."""
+    steps: Array
+    """int64, 1 or more. The other arrays are float64, whatever `dtype` is."""
+    log_spot: Array
+    drift: Array
+    spread: Array
+    up_probability: Array
+    rate: Array
+    sign: Array
+    """+1 for an American call, -1 for an American put, and otherwise 0."""
+    strike: Array
+    cash: Array
+    """Dividends that are held apart from the spot."""
+    growth: Array
+    dtype: np.dtype
+
+
 @runtime_checkable
 class Pricer(Protocol):
     def roll_back(self, lattices: Lattices) -> Array:
         """The value of each put at the root."""
+
+
+@runtime_checkable
+class Sweeping(Protocol):
+    """The method that dividends, exercise dates, refinement and Greeks need."""
+
+    def sweep(self, stretches: Stretches) -> Array:
+        """Each row of values after its steps."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Events:
+    """Cash dividends and exercise dates, in order of time; at equal times, dividends come first.
+
+    The first three arrays have one shape: a row for each option, or one row for all.
+    """
+
+    times: Array
+    dividends: Array
+    """0 where none is paid."""
+    exercise_dates: Array
+    """bool. They count for the options that are `bermudan`."""
+    bermudan: Array
+    """bool, like `Contracts.american`."""
+    escrowed: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,9 +145,13 @@ class Contracts:
     rate: Array
     dividend_yield: Array
     volatility: Array
+    events: Events | None
     count: int
     steps: int
+    """Already odd, where the tree needs that."""
     tree: str
+    smooth: bool
+    """Whether the last step is Black-Scholes'."""
     dtype: np.dtype
 
 
@@ -87,4 +160,18 @@ class ContractPricer(Protocol):
     """An optional method, for a device that can build the lattices faster than its namespace."""
 
     def price_contracts(self, contracts: Contracts) -> Array | None:
-        """The prices, or None to be given `Lattices` instead (for an unknown tree, say)."""
+        """The prices, or None to have the other methods called (for an unknown tree, say)."""
+
+
+@runtime_checkable
+class Fusing(Protocol):
+    """An optional method of a `ContractPricer`, which saves Greeks and the solver many passes."""
+
+    def fuse(
+        self, function: Callable[..., Sequence[Array]], *arguments: Array
+    ) -> Sequence[Array] | None:
+        """`function(xp, *arguments)` in float64, or None to have `xp` run it.
+
+        The function is elementwise. An argument is a float, or a flat array that broadcasts. The
+        results may be of any type that `fuse`, `price_contracts` and `xp.asarray` accept.
+        """

@@ -41,10 +41,19 @@ class Config:
         return self.options.overridden_by(specific) if specific else self.options
 
 
+_HOMES = ("XDG_CONFIG_HOME", "HOME")
+
+
+@functools.lru_cache(maxsize=4)
+def _user_folder(*_homes: str | None) -> str:
+    """Looked up again only when the variables that move it change, since that is slow."""
+    return platformdirs.user_config_dir("equikern", False)
+
+
 def current_config() -> Config:
     """The configuration in force. The user's file is read again whenever it changes."""
     named = os.environ.get("EQUIKERN_CONFIG")
-    path = named or os.path.join(platformdirs.user_config_dir("equikern", False), "plugins.toml")
+    path = named or os.path.join(_user_folder(*map(os.environ.get, _HOMES)), "plugins.toml")
     try:
         status = os.stat(path)
     except OSError as error:

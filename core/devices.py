@@ -75,6 +75,11 @@ class Device:
         """An array of `xp`, as a NumPy array."""
         return np.asarray(array)
 
+    def extremes(self, arrays: Sequence[Array]) -> np.ndarray:
+        """The least and greatest of each of some arrays of `xp`, as rows; NaN if it holds one."""
+        pairs = self.xp.stack([bound for array in arrays for bound in (array.min(), array.max())])
+        return self.to_host(pairs).reshape(-1, 2)
+
     def deliver(self, result: Array, like: object) -> Array:
         """A result in `xp`, for a user who passed `like`, which the device `holds`."""
         return result

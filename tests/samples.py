@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.standard_batch import standard_batch
-from equikern.conformance.binomial.oracles import full_tree
+from equikern.conformance.binomial.oracles import full_tree, refined_tree
 
 PUT = {"right": "put", "spot": 100, "strike": 100, "expiry": 1, "rate": 0.05, "volatility": 0.2}
 PUT_PRICE = 6.0895953
@@ -24,6 +24,24 @@ def mixed_batch(count, seed=2):
         "dividend_yield": random.choice([0, 0.02, 0.09, -0.04], count),
         "volatility": random.choice([0, 0.002, 0.01, 0.2, 0.3, 0.5, 0.9], count),
     }
+
+
+def eventful_batch(count, seed=3):
+    """`mixed_batch`, with Bermudans, and dividends both before and after expiry."""
+    random = np.random.default_rng(seed)
+    times, amounts = random.uniform(0, 2, (count, 3)), random.choice([0, 0.5, 2, 11], (count, 3))
+    return mixed_batch(count) | {
+        "exercise": random.choice(["american", "american", "european", "bermudan"], count),
+        "dividends": np.stack([times, amounts], axis=-1),
+        "exercise_times": random.uniform(0, 2, (count, 2)),
+    }
+
+
+def refined_trees(batch):
+    """The oracle's prices for a batch whose arrays all have a row for each option."""
+    rows = range(len(batch["strike"]))
+    terms = [{n: v[row].tolist() if np.ndim(v) else v for n, v in batch.items()} for row in rows]
+    return np.array([refined_tree(**each) for each in terms])
 
 
 def assert_close(prices, expected, contracts, dtype="float64"):

@@ -1,7 +1,8 @@
 """A CUDA device. Its work goes on CuPy's current stream, so it is ordered with the user's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import cupy
@@ -17,6 +18,8 @@ from equikern.core.errors import BackendUnavailable, DeviceError, summarise
 _FATAL_STATUSES = {214, 700, 702, 710, 714, 715, 716, 717, 718, 719}
 """After these (a bad address or instruction, a timeout, bad memory) the context never recovers."""
 _CUDA_ERRORS = (driver.CUDADriverError, runtime.CUDARuntimeError)
+_EXTREMES = Program((Path(__file__).with_name("extremes.cl"),), np.dtype(np.float64))
+_MOST_EXTREMES, _GROUP = 6, 256
 
 
 class CudaKernel:
@@ -81,6 +84,20 @@ class CudaDevice(KernelDevice):
     def to_host(self, array: Array) -> np.ndarray:
         on_host: np.ndarray = cupy.asnumpy(array)
         return on_host
+
+    def extremes(self, arrays: Sequence[Array]) -> np.ndarray:
+        """One launch and one wait, where CuPy's reductions would take longer than many a job."""
+        count, spare = arrays[0].size, _MOST_EXTREMES - len(arrays)
+        plain = (a.dtype == np.float64 and a.size == count and a.flags.c_contiguous for a in arrays)
+        if spare < 0 or not all(plain):
+            return super().extremes(arrays)
+        groups = min(1 + count // (16 * _GROUP), 4 * self.hardware.compute_units)
+        pairs = cupy.empty((len(arrays), groups * _GROUP // self.hardware.warp_size, 2))
+        geometry = Geometry((_GROUP, 1, 1), (groups, len(arrays), 1))
+        arguments = (*arrays, *[arrays[0]] * spare, np.int64(count), pairs)
+        self.kernel(_EXTREMES, "find_extremes").launch(geometry, arguments)
+        found: np.ndarray = np.ascontiguousarray(pairs.get().swapaxes(1, 2)).min(axis=2) * (1, -1)
+        return found
 
     def upload(self, array: Array) -> Array:
         return cupy.ascontiguousarray(self.asarray(array))

@@ -28,11 +28,14 @@ class Program:
     real: np.dtype
     """The type that the source calls `real`."""
     defines: tuple[tuple[str, float], ...] = ()
+    macros: tuple[tuple[str, str], ...] = ()
+    """Code that we have generated."""
 
     def source(self, dialect: str, extra_defines: Mapping[str, int] | None = None) -> str:
         defines = {"REAL_BYTES": self.real.itemsize, **dict(self.defines), **(extra_defines or {})}
         preludes = (Path(__file__).with_name(name) for name in (_PRELUDES[dialect], "prelude.h"))
         lines = [f"#define {name} ({value!r})" for name, value in defines.items()]
+        lines += [f"#define {name} {code}" for name, code in self.macros]
         for file in (*preludes, *self.files):
             lines += [f'#line 1 "{file.name}"', file.read_text(encoding="utf-8")]
         return "\n".join(lines)
@@ -118,7 +121,7 @@ class KernelDevice(Device, ABC):
 
     @abstractmethod
     def upload(self, array: Array) -> Buffer:
-        """A NumPy array, or one of `xp`, as a contiguous buffer that kernels may read."""
+        """A NumPy array, one of `xp` or a buffer, as a contiguous buffer that kernels may read."""
 
     @abstractmethod
     def as_array(self, buffer: Buffer) -> Array:

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,6 +27,7 @@ class Launcher:
 
     def __init__(self, device: KernelDevice, capabilities: Capabilities, options: Options) -> None:
         self.device = device
+        self._capabilities = capabilities
         self._options = options
         hardware = device.hardware
         usual = 1 if capabilities.simd else min(_GPU_GROUP, capabilities.max_work_group)
@@ -52,6 +54,19 @@ class Launcher:
                 f"Set work_group to {kernel.max_work_group} threads or fewer.",
             )
         return Geometry(self._group, self._grid or (max(1, min(groups, self._most_groups)), 1, 1))
+
+    def widened(self, threads: int) -> "Launcher":
+        """With work groups of `threads`, if the device and the user's options allow that."""
+        options, most = self._options, self._capabilities.max_work_group
+        chosen = options.work_group or options.grid or options.threads
+        if chosen or threads > min(most, self.device.hardware.max_group_shape[0]):
+            return self
+        return Launcher(self.device, self._capabilities, replace(options, work_group=(threads,)))
+
+    def side_by_side(self, items_per_group: int) -> int:
+        """How many items the device does in the time of one."""
+        each = 1 if self.device.kind == "cpu" else items_per_group
+        return self.device.hardware.compute_units * each
 
     def groups_for(self, threads: int) -> int:
         return -(-threads // self.group_size)

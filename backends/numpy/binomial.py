@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from equikern.plugin import Estimate, Lattices, PricingJob
+from equikern.backends.numpy.stretches import sweep
+from equikern.plugin import Estimate, Lattices, PricingJob, Stretches
 
 BAND_DEVIATIONS = 7.5
 """A path leaves this band with a probability of about 1e-11."""
@@ -38,7 +39,10 @@ class Block:
 class NumpyPricer:
     def estimate(self, job: PricingJob) -> Estimate:
         nodes = job.count * min(job.steps / 2, 0.75 * BAND_DEVIATIONS * math.sqrt(job.steps))
-        return Estimate(job.steps * (_SECONDS_PER_STEP + nodes * _SECONDS_PER_NODE))
+        return Estimate(job.rollbacks * job.steps * (_SECONDS_PER_STEP + nodes * _SECONDS_PER_NODE))
+
+    def sweep(self, stretches: Stretches) -> np.ndarray:
+        return sweep(stretches, BLOCK_NODES)
 
     def roll_back(self, lattices: Lattices) -> np.ndarray:
         steps = lattices.steps

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import filelock
 import numpy as np
@@ -35,9 +35,22 @@ _COMPILER_LOCK_SECONDS = 60
 
 @dataclass(frozen=True)
 class OpenCLBuffer:
+    """NumPy's functions take it for an array, which they fetch from the device."""
+
+    device: "OpenCLDevice"
     memory: Any
-    count: int
+    size: int
     dtype: np.dtype
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (self.size,)
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self.device.as_array(self), dtype)
 
 
 class OpenCLKernel:
@@ -51,6 +64,8 @@ class OpenCLKernel:
         self._device = device
         self._kernel = kernel
         self._arity = kernel.num_args
+        self._integers: dict[int, object] = {}
+        """Those that are set already, by place: pyopencl is slow to set a number."""
         self._groups_seen: set[tuple[int, ...]] = set()
 
     def launch(self, geometry: Geometry, arguments: tuple[object, ...]) -> None:
@@ -60,8 +75,12 @@ class OpenCLKernel:
         threads = tuple(size * groups for size, groups in zip(group, geometry.grid, strict=True))
         with self._device.lock:
             for place, argument in enumerate(arguments):
-                value: Any = argument.memory if isinstance(argument, OpenCLBuffer) else argument
-                self._kernel.set_arg(place, value)
+                if isinstance(argument, OpenCLBuffer):
+                    self._kernel.set_arg(place, argument.memory)
+                    self._integers.pop(place, None)
+                elif type(argument) is not np.int32 or self._integers.get(place) != argument:
+                    self._kernel.set_arg(place, cast(Any, argument))
+                    self._integers[place] = argument if type(argument) is np.int32 else None
             if group in self._groups_seen:
                 cl.enqueue_nd_range_kernel(queue, self._kernel, threads, group)
                 return
@@ -138,17 +157,19 @@ class OpenCLDevice(KernelDevice):
     def deliver(self, result: np.ndarray, like: Any) -> Array:
         return cl_array.to_device(like.queue or cl.CommandQueue(like.context), result)
 
-    def upload(self, array: np.ndarray) -> OpenCLBuffer:
+    def upload(self, array: np.ndarray | OpenCLBuffer) -> OpenCLBuffer:
+        if isinstance(array, OpenCLBuffer):
+            return array
         buffer: OpenCLBuffer = self.empty(array.size, array.dtype.newbyteorder("="))
         native = np.ascontiguousarray(array, buffer.dtype)
-        if buffer.count:
+        if buffer.size:
             with self.lock:
                 cl.enqueue_copy(self.queue, buffer.memory, native)
         return buffer
 
     def as_array(self, buffer: OpenCLBuffer) -> np.ndarray:
-        array = np.empty(buffer.count, buffer.dtype)
-        if buffer.count:
+        array = np.empty(buffer.size, buffer.dtype)
+        if buffer.size:
             with self.lock:
                 cl.enqueue_copy(self.queue, array, buffer.memory)
         return array
@@ -159,7 +180,9 @@ class OpenCLDevice(KernelDevice):
 
     def _allocate(self, count: int, dtype: np.dtype) -> OpenCLBuffer:
         with self.lock:
-            return OpenCLBuffer(self._pool.allocate(max(count, 1) * dtype.itemsize), count, dtype)
+            return OpenCLBuffer(
+                self, self._pool.allocate(max(count, 1) * dtype.itemsize), count, dtype
+            )
 
     def _compile(self, program: Program) -> cl.Program:
         warp_size = self.hardware.warp_size

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import equikern as ek
 from equikern.conformance.binomial import cases, judging
 from equikern.conformance.binomial.cases import PUT, VARIED, Row
+from equikern.conformance.binomial.formulas import binomial_sum
 from equikern.conformance.binomial.judging import (
     columns,
     in_each_precision,
@@ -15,7 +16,7 @@ from equikern.conformance.binomial.judging import (
     require,
     tolerance,
 )
-from equikern.conformance.binomial.oracles import binomial_sum, full_tree
+from equikern.conformance.binomial.oracles import full_tree
 from equikern.conformance.properties import Property, Target
 
 
@@ -55,7 +56,7 @@ def matches_a_published_price(
 def keeps_remote_payoffs(target: Target, rows: Sequence[Row], steps: int) -> None:
     """Rounding is relative here, so the usual allowance for a negative rate is not needed."""
     batch, expected = columns(rows), _full_trees(rows, steps)
-    dtype = "float64" if target.capabilities.float64 else "float32"
+    dtype = judging.best_dtype(target)
     level = batch | dict.fromkeys(("rate", "dividend_yield"), np.zeros(len(rows)))
     slack = tolerance(level, steps, dtype) * np.maximum(expected / batch["spot"], 1)
     context = (batch, steps, dtype)

@@ -120,6 +120,11 @@ def batches(
     return {"rows": rows, "steps": steps, **{name: draw(each) for name, each in extras.items()}}
 
 
+ANY_GEOMETRY = st.fixed_dictionaries(
+    {"work_group": st.lists(st.integers(1, 6), min_size=1, max_size=3)},
+    optional={"threads": st.integers(1, 3000)},
+)
+
 _HARD_TERMS: tuple[Row, ...] = (
     {"expiry": 0.0, "strike": 110.0},
     {"expiry": 1e-300, "strike": 90.0},

@@ -15,6 +15,8 @@ from equikern.conformance.properties import Target
 FLOAT64_TOLERANCE = 1e-10
 STANDARD_FLOAT32_TOLERANCE = 2e-6
 _FLOAT32_ROUNDING = 2.0**-24
+_SETTINGS = ("tree", "refine", "dividend_model")
+"""What a batch may have beside its columns."""
 
 
 def in_each_precision(check: Callable[..., None]) -> Callable[..., None]:
@@ -36,6 +38,11 @@ def in_each_precision(check: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+def best_dtype(target: Target) -> str:
+    """For a property that would cost too much compiling in each precision."""
+    return "float64" if target.capabilities.float64 else "float32"
+
+
 def columns(rows: Sequence[Row], count: int | None = None) -> dict[str, np.ndarray]:
     """`rows` as arguments of `ek.price`, repeated in turn until there are `count`."""
     return {name: np.resize([row[name] for row in rows], count or len(rows)) for name in PUT}
@@ -43,9 +50,10 @@ def columns(rows: Sequence[Row], count: int | None = None) -> dict[str, np.ndarr
 
 def price(batch: Row, steps: int, dtype: str, backend: str | None = None) -> np.ndarray:
     """The prices, as float64. The call must leave its inputs as they were."""
-    given: dict[str, Any] = {name: np.array(column) for name, column in batch.items()}
+    arrays = {name: np.array(column) for name, column in batch.items() if name not in _SETTINGS}
+    given: dict[str, Any] = {**batch, **arrays}
     prices = ek.price(**given, steps=steps, dtype=dtype, backend=backend)
-    for name, column in given.items():
+    for name, column in arrays.items():
         if column.tobytes() != np.array(batch[name]).tobytes():
             raise AssertionError(f"the input {name} was overwritten")
     return np.asarray(prices, np.float64)
@@ -66,7 +74,8 @@ def tolerance(batch: Row, steps: int, dtype: str) -> np.ndarray:
 
 
 def describe(batch: Row, index: int, steps: int, dtype: str) -> str:
-    terms = ", ".join(f"{name}={column[index].item()!r}" for name, column in batch.items())
+    row = {n: value if n in _SETTINGS else value[index].tolist() for n, value in batch.items()}
+    terms = ", ".join(f"{name}={value!r}" for name, value in row.items())
     return f"row {index} of {len(batch['spot'])}: ek.price({terms}, {steps=}, {dtype=})"
 
 

@@ -13,6 +13,7 @@ import equikern as ek
 from equikern.conformance.binomial import cases
 from equikern.conformance.binomial.cases import PUT, VARIED, Row
 from equikern.conformance.binomial.judging import (
+    best_dtype,
     columns,
     in_each_precision,
     price,
@@ -83,8 +84,7 @@ def ignores_batch_order(
         require(price(*context), "==", prices[order], 0, what=what, context=context)
 
 
-@in_each_precision
-def ignores_options(
+def _ignores_options(
     target: Target,
     dtype: str,
     rows: Sequence[Row],
@@ -96,6 +96,13 @@ def ignores_options(
     usual = price(*context)
     with ek.use(**options):
         require(price(*context), "==", usual, 0, what="its usual price", context=context)
+
+
+ignores_options = in_each_precision(_ignores_options)
+
+
+def ignores_geometry(target: Target, **case: Any) -> None:
+    _ignores_options(target, best_dtype(target), **case)
 
 
 @in_each_precision
@@ -147,10 +154,6 @@ _GEOMETRIES = st.fixed_dictionaries(
     {"work_group": st.just(_GROUP)},
     optional={"grid": st.lists(st.integers(1, 5), min_size=1, max_size=3)},
 )
-_ANY_GEOMETRY = st.fixed_dictionaries(
-    {"work_group": st.lists(st.integers(1, 6), min_size=1, max_size=3)},
-    optional={"threads": st.integers(1, 3000)},
-)
 
 PROPERTIES = [
     Property("obeys put-call parity", obeys_parity, cases.batches(300, 6), effort=0.5),
@@ -183,7 +186,7 @@ PROPERTIES = [
     ),
     Property(
         "ignores launch geometry",
-        ignores_options,
+        ignores_geometry,
         cases.batches(130, 6, count=_COUNTS, options=_GEOMETRIES),
         examples=[
             {"rows": VARIED, "steps": 65, "count": 301, "options": options}
@@ -194,7 +197,7 @@ PROPERTIES = [
     Property(
         "ignores any launch geometry",
         ignores_options,
-        cases.batches(300, 6, count=_COUNTS, options=_ANY_GEOMETRY),
+        cases.batches(300, 6, count=_COUNTS, options=cases.ANY_GEOMETRY),
         effort=0.03,
         thorough_only=True,
     ),

@@ -5,10 +5,22 @@ the top of the tree must stay below 1e308.
 """
 
 import functools
+import itertools
 import math
-from decimal import Decimal, localcontext
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
+
+_WIDE: Any = np.longdouble
+_DEFAULTS: dict[str, Any] = {
+    "dividend_yield": 0.0,
+    "exercise": "american",
+    "steps": 1000,
+    "tree": "crr",
+}
+_MARKET = ("spot", "strike", "expiry", "rate", "dividend_yield")
+_Schedule = tuple[tuple[float, float], ...]
 
 
 @functools.lru_cache(maxsize=100_000)
@@ -22,56 +34,214 @@ def full_tree(
     dividend_yield: float = 0.0,
     exercise: str = "american",
     steps: int = 1000,
+    tree: str = "crr",
+    smooth: bool = False,
+    dividends: _Schedule = (),
+    dividend_model: str = "spot",
+    exercise_times: tuple[float, ...] = (),
 ) -> float:
-    """One option's price, by backward induction."""
-    wide = np.longdouble
-    sign = 1 if right in ("call", 1) else -1
-    dt = wide(expiry) / steps
-    jump, carry = wide(volatility) * np.sqrt(dt), (wide(rate) - wide(dividend_yield)) * dt
-    centre = wide(0) if abs(carry) < jump else carry
-    if jump == 0:
-        p = wide(0.5)
-    else:
-        p = (np.expm1(carry - centre) - np.expm1(-jump)) / (np.expm1(jump) - np.expm1(-jump))
-    discount = np.exp(-wide(rate) * dt)
-    spots = wide(spot) * np.exp(jump * np.arange(-steps, steps + 1))
+    """One option's price, by backward induction, as docs/pricing.md defines it."""
+    sign, american = 1 if right in ("call", 1) else -1, exercise == "american"
+    if expiry == 0:
+        return max(sign * (spot - strike), 0.0)
+    steps += tree in ("leisen-reimer", "joshi") and steps % 2 == 0
+    dt, last = _WIDE(expiry) / steps, steps - smooth
+    carry, discount = _WIDE(rate) - _WIDE(dividend_yield), np.exp(-_WIDE(rate) * dt)
+    dates = exercise_times if exercise == "bermudan" else ()
+    stops = _stops(dividends, dates, expiry, steps, last, carry, american, dividend_model)
+    escrow = sum(stop.held for stop in stops)
+    start = max(_WIDE(spot) - escrow, _WIDE(0))
+    jump = max(_WIDE(volatility) * np.sqrt(dt), _WIDE(1e-13 if stops else 0))
+    # The grid drops with each dividend, as the forward does.
+    least = start * min(jump * np.sqrt(_WIDE(steps)), _WIDE(1)) / 2
+    origins = np.maximum(start - np.cumsum([0, *(stop.dropped for stop in stops)]), least)
+    centre, jump_on_tree, p = _branches(tree, steps, carry * dt, jump, origins[-1], _WIDE(strike))
 
-    def exercise_values(step: int) -> np.ndarray:
-        row = spots[steps - step : steps + step + 1 : 2] * (sign * np.exp(step * centre))
-        values: np.ndarray = row - sign * wide(strike)
-        return values
+    def spots(stretch: int, step: int, lowest: int, highest: int) -> np.ndarray:
+        """After `lowest` to `highest` up moves."""
+        levels = 2 * np.arange(lowest, highest + 1) - step
+        return np.asarray(origins[stretch] * np.exp(step * centre + levels * jump_on_tree))
 
-    values = np.maximum(exercise_values(steps), 0)
-    for step in reversed(range(steps)):
-        values = discount * p * values[1:] + discount * (1 - p) * values[:-1]
-        if exercise == "american":
-            values = np.maximum(values, exercise_values(step))
-    return float(values[0])
+    # Forward, to find the nodes that each stretch needs at its start, and where dividends land.
+    spare = len(stops) * smooth
+    starts, landings = [(0, -spare, spare)], []
+    for index, stop in enumerate(stops):
+        step, lowest, highest = starts[-1]
+        highest += stop.step - step
+        dividend = stop.dropped * np.exp(carry * dt * stop.step)
+        left = spots(index, stop.step, lowest, highest) - dividend
+        below, alive = np.zeros(len(left), int), left > 0
+        if stop.dropped and alive.any():
+            level = (np.log(left[alive] / origins[index + 1]) - stop.step * centre) / jump_on_tree
+            below[alive] = np.floor((level + stop.step) / 2)
+            lowest, highest = below[alive].min() - 1 - spare, below[alive].max() + 2 + spare
+        landings.append((left, below - lowest))
+        starts.append((stop.step, lowest, highest))
+
+    def exercise_values(stretch: int, end: int) -> Iterator[np.ndarray]:
+        """At each step from `end` back to the start of the stretch."""
+        first, lowest, highest = starts[stretch]
+        cash = sum(stop.held for stop in stops[stretch:])
+        row = sign * spots(stretch, end, lowest, highest + end - first)
+        for step in range(end, first - 1, -1):
+            fall = np.exp((end - step) * (jump_on_tree - centre))
+            fixed = sign * (cash * np.exp(carry * dt * step) - strike)
+            yield row[: highest - lowest + step - first + 1] * fall + fixed
+
+    at_ruin = _WIDE(max(-sign * strike, 0))
+    values, ruined = np.maximum(next(exercise_values(len(stops), last)), 0), at_ruin
+    if smooth:
+        first, lowest, highest = starts[-1]
+        forwards = spots(len(stops), last, lowest, highest + last - first) * np.exp(carry * dt)
+        waiting = discount * np.array([_black(sign, f, strike, jump) for f in forwards])
+        values, ruined = np.maximum(waiting, values * american), ruined * max(discount, american)
+    for stretch in reversed(range(len(starts))):
+        for paid in itertools.islice(exercise_values(stretch, last), 1, None):
+            values = discount * p * values[1:] + discount * (1 - p) * values[:-1]
+            values = np.maximum(values, paid) if american else values
+            ruined = max(ruined * discount, at_ruin * american)
+        if stretch == 0:
+            break
+        stop, (left, below), last = stops[stretch - 1], landings[stretch - 1], starts[stretch][0]
+        if stop.dropped:
+            knots, alive = spots(stretch, *starts[stretch]), left > 0
+            after, values = values, np.full(len(left), ruined)
+            values[alive] = _cubic(knots, after, left[alive], below[alive])
+        if stop.exercisable:
+            gains = next(exercise_values(stretch - 1, last)) - values
+            values = values + (_mean_gains(gains) if smooth and last else np.maximum(gains, 0))
+            ruined = max(ruined, at_ruin)
+    return float(values[spare])
 
 
-def binomial_sum(
-    right: str,
-    spot: float,
-    strike: float,
+def refined_tree(refine: str | None = None, **terms: Any) -> float:
+    """`full_tree`, with the arguments of `ek.price`."""
+    terms = _DEFAULTS | terms
+    terms["dividends"] = tuple(map(tuple, terms.get("dividends", ())))
+    terms["exercise_times"] = tuple(terms.get("exercise_times", ()))
+    fine = full_tree(**terms, smooth=refine is not None)
+    if refine != "richardson" or terms["expiry"] == 0:
+        return fine
+    odd = terms["tree"] in ("leisen-reimer", "joshi")
+    many = terms["steps"] | odd
+    if many > 1:
+        few = many // 2 | odd
+        fine = (many * fine - few * full_tree(**terms | {"steps": few}, smooth=True)) / (many - few)
+
+    spot, strike, expiry, rate, yield_ = (terms[name] for name in _MARKET)
+    is_call = terms["right"] in ("call", 1)
+    sign, certain = 1 if is_call else -1, is_call or terms.get("dividend_model") == "escrowed"
+    due = sum(a * math.exp((yield_ - rate) * t) for t, a in terms["dividends"] if t <= expiry)
+    stock = max(spot - certain * due, 0) * math.exp(-yield_ * expiry)
+    least = max(sign * (stock - strike * math.exp(-rate * expiry)), 0)
+    least = max(least, sign * (spot - strike)) if terms["exercise"] == "american" else least
+    waiting = math.exp(-(yield_ if is_call else rate) * expiry)
+    most = (spot if is_call else strike) * max(waiting, terms["exercise"] != "european")
+    return float(min(max(fine, least), most))
+
+
+class _Stop(NamedTuple):
+    step: int
+    dropped: Any
+    held: Any
+    """The present value of a dividend, under one name or the other."""
+    exercisable: bool
+
+
+def _stops(
+    dividends: _Schedule,
+    dates: tuple[float, ...],
     expiry: float,
-    rate: float,
-    volatility: float,
-    dividend_yield: float,
     steps: int,
-) -> float:
-    """A European price from the closed formula, with exact coefficients, in 60 digits."""
-    with localcontext(prec=60):
-        dt = Decimal(expiry) / steps
-        up = max(Decimal(volatility) * dt.sqrt(), Decimal("1e-30")).exp()
-        growth, down = ((Decimal(rate) - Decimal(dividend_yield)) * dt).exp(), 1 / up
-        if not down < growth < up:
-            up, down = growth * up, growth * down
-        p = (growth - down) / (up - down)
-        sign = 1 if right == "call" else -1
-        total = Decimal(0)
-        for ups in range(steps + 1):
-            paid = sign * (Decimal(spot) * up**ups * down ** (steps - ups) - Decimal(strike))
-            total += (
-                math.comb(steps, ups) * p**ups * (1 - p) ** (steps - ups) * max(paid, Decimal(0))
-            )
-        return float(total * (-Decimal(rate) * Decimal(expiry)).exp())
+    last: int,
+    carry: Any,
+    american: bool,
+    model: str,
+) -> list[_Stop]:
+    events = [(time, False, amount) for time, amount in dividends if time <= expiry and amount]
+    events += [(time, True, 0.0) for time in dates if time < expiry]
+    stops = []
+    for time, is_date, amount in sorted(events, key=lambda event: event[:2]):
+        place, worth = round(time / expiry * steps, 9), amount * np.exp(-carry * time)
+        nearest = min(math.floor(place + 0.5), last)
+        if is_date or model == "spot":
+            stops.append(_Stop(nearest, worth, 0, is_date or american))
+        else:
+            step = min(math.ceil(place), last) if american else nearest
+            stops.append(_Stop(step, 0, worth, american and step <= place))
+    return stops
+
+
+def _branches(tree: str, steps: int, carry: Any, s: Any, spot: Any, strike: Any) -> tuple[Any, ...]:
+    """The middle of the two moves of the log of the spot, half their distance, and p."""
+
+    def martingale(centre: Any, jump: Any) -> tuple[Any, ...]:
+        spread = np.expm1(jump) - np.expm1(-jump)
+        p = (np.expm1(carry - centre) - np.expm1(-jump)) / spread if jump else _WIDE(0.5)
+        return centre, jump, p
+
+    mean, own = carry - s * s / 2, None
+    with np.errstate(all="ignore"):
+        if tree == "crr" and abs(carry) < s:
+            return martingale(0, s)
+        if tree == "crr-log" and abs(mean) < s:
+            own = 0, s, 0.5 + mean / (2 * s)
+        elif tree == "jarrow-rudd":
+            own = mean, s, _WIDE(0.5)
+        elif tree == "trigeorgis" and s:
+            own = 0, np.hypot(s, mean), 0.5 + mean / (2 * np.hypot(s, mean))
+        elif tree == "tian" and 1e-12 < s < 3:
+            q = np.expm1(s * s)  # Q - 1
+            return martingale(carry + s * s, np.log1p((q + np.sqrt(q * (q + 4))) / 2))
+        elif tree in ("leisen-reimer", "joshi"):
+            forward, total = np.log(spot / strike) + steps * carry, s * np.sqrt(_WIDE(steps))
+            p, q = (_inversion(tree, forward / total + side * total / 2, steps) for side in (-1, 1))
+            if 1e-6 < p < q < 1 - 1e-6 and abs(forward) < 15:
+                up, down = np.log(q / p), np.log((1 - q) / (1 - p))
+                own = carry + (up + down) / 2, (up - down) / 2, p
+    if own and s < 3:
+        centre, jump, p = own
+        if steps * abs(np.log(p * np.exp(jump) + (1 - p) * np.exp(-jump)) + centre - carry) < 1:
+            return own
+    return martingale(carry, s)
+
+
+def _inversion(tree: str, z: Any, n: int) -> Any:
+    if tree == "leisen-reimer":
+        exponent = (z / (n + _WIDE(1) / 3 + _WIDE(0.1) / (n + 1))) ** 2 * (n + _WIDE(1) / 6)
+        return 0.5 + np.sign(z) * np.sqrt(-np.expm1(-exponent)) / 2
+    a, k = z / np.sqrt(_WIDE(8)), _WIDE(n - 1) / 2
+    return (
+        0.5
+        + a / k**0.5
+        - (3 * a / 8 + a**3) / k**1.5
+        + (5 * a**5 / 6 + 13 * a**3 / 12 + 25 * a / 128) / k**2.5
+        - (0.1025 * a + 0.9285 * a**3 + 1.43 * a**5 + 0.5 * a**7) / k**3.5
+    )
+
+
+def _black(sign: int, forward: Any, strike: float, deviation: Any) -> Any:
+    if not (forward and strike and deviation):
+        return max(sign * (forward - strike), _WIDE(0))
+    d1 = np.log(forward / strike) / deviation + deviation / 2
+    stock, bond = (math.erfc(-sign * float(d) / math.sqrt(2)) / 2 for d in (d1, d1 - deviation))
+    return sign * (forward * stock - strike * bond)
+
+
+def _mean_gains(gains: np.ndarray) -> np.ndarray:
+    """The mean of max(gain, 0) within half a node of each, taking the gain to be straight there."""
+    half = np.abs(np.gradient(gains)) / 2
+    crossed = (gains + half) ** 2 / (4 * np.where(half > 0, half, 1))
+    return np.asarray(np.where(np.abs(gains) < half, crossed, np.maximum(gains, 0)))
+
+
+def _cubic(knots: np.ndarray, values: np.ndarray, at: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """Lagrange's polynomial through four knots, kept between the values at the middle two."""
+    total = np.zeros(len(at), _WIDE)
+    for i in range(-1, 3):
+        term = values[below + i]
+        for j in {-1, 0, 1, 2} - {i}:
+            term = term * (at - knots[below + j]) / (knots[below + i] - knots[below + j])
+        total += term
+    ends = values[below], values[below + 1]
+    return np.asarray(np.clip(total, np.minimum(*ends), np.maximum(*ends)))

@@ -11,7 +11,10 @@ from equikern.core.errors import (
     Unsupported,
 )
 from equikern.core.inventory import devices
+from equikern.workloads.binomial.greeks import Greeks, greeks
+from equikern.workloads.binomial.implied import ImpliedVolatility, implied_volatility
 from equikern.workloads.binomial.pricing import price
+from equikern.workloads.binomial.solver import Status
 
 __all__ = [
     "AccuracyWarning",
@@ -19,9 +22,14 @@ __all__ = [
     "BackendWarning",
     "DeviceError",
     "EquikernError",
+    "Greeks",
+    "ImpliedVolatility",
     "InputError",
+    "Status",
     "Unsupported",
     "devices",
+    "greeks",
+    "implied_volatility",
     "price",
     "use",
 ]

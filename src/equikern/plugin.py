@@ -1,6 +1,16 @@
 """All that a plugin needs, under names that stay put."""
 
-from equikern.core.binomial import ContractPricer, Contracts, Lattices, Pricer, PricingJob
+from equikern.core.binomial import (
+    ContractPricer,
+    Contracts,
+    Events,
+    Fusing,
+    Lattices,
+    Pricer,
+    PricingJob,
+    Stretches,
+    Sweeping,
+)
 from equikern.core.devices import Backend, Capabilities, Device
 from equikern.core.engines import Engine
 from equikern.core.hookspecs import hookimpl
@@ -16,11 +26,15 @@ __all__ = [
     "Device",
     "Engine",
     "Estimate",
+    "Events",
+    "Fusing",
     "Job",
     "Lattices",
     "Options",
     "Pricer",
     "PricingJob",
+    "Stretches",
+    "Sweeping",
     "Workload",
     "hookimpl",
     "run",

@@ -10,7 +10,8 @@ import sys
 
 import pytest
 
-from equikern.conformance.binomial.oracles import full_tree
+import equikern as ek
+from equikern.conformance.binomial.oracles import full_tree, refined_tree
 from tests.processes import ROOT, TIMEOUT
 from tests.samples import PUT, PUT_PRICE
 
@@ -51,7 +52,8 @@ def test_bad_rows_get_a_status_and_the_others_a_price(equikern, file_of):
         "put,100,100,-1,0.05,0.2,": "expiry must be",
         "put,100,100,1,-99,0.2,": "(rate * expiry) must be",
         "put,100,100,1,0.05,nan,": "volatility must be",
-        "put,100,100,1,0.05,0.2,1:5": "dividends must be empty",
+        "put,100,100,1,0.05,0.2,1=5": "dividends must be TIME:AMOUNT",
+        "put,100,100,1,0.05,0.2,1:-5": "dividends must be a finite number, 0 or more",
         "put,100": "2 cells under a header of 7",
         "put,100,1,204,1,0.05,0.2,": "8 cells under a header of 7",
     }
@@ -92,6 +94,70 @@ def test_flags_fill_in_and_replace_columns(equikern, file_of):
     assert "the column 'spot' is not used, since --spot is 90" in errors
 
 
+def test_rows_may_have_their_own_schedules_and_methods(equikern, file_of):
+    cells = {
+        "0.25:1; 0.75:2;,,,,,": {"dividends": [(0.25, 1), (0.75, 2)]},
+        "0.1:1;0.2:1;0.3:1,,,,,": {"dividends": [(0.1, 1), (0.2, 1), (0.3, 1)]},
+        "0.5:3,Escrowed,,,,": {"dividends": [(0.5, 3)], "dividend_model": "escrowed"},
+        ",,bermudan,0.5;0.25,,": {"exercise": "bermudan", "exercise_times": [0.25, 0.5]},
+        ",,bermudan,0.1;0.6;0.8,,": {"exercise": "bermudan", "exercise_times": [0.1, 0.6, 0.8]},
+        ",,,,leisen-reimer,richardson": {"tree": "leisen-reimer", "refine": "richardson"},
+        ",,,,,": {},
+    }
+    header = f"{HEADER},dividends,dividend_model,exercise,exercise_times,tree,refine"
+    lines = [f"{ROW},{row}" for row in (*cells, ",,bermudan,,,", ",,,0.5,,")]
+    *rows, undated, american = rows_of(equikern("price", file_of(header, *lines), "--steps", 50)[1])
+    for row, terms in zip(rows, cells.values(), strict=True):
+        assert float(row["price"]) == pytest.approx(
+            refined_tree(**PUT, steps=50, **terms), abs=1e-8
+        )
+    assert "unless exercise_times are given" in undated["status"]
+    assert "exercise must be 'bermudan'" in american["status"]
+
+
+def test_greeks_with_every_flag(equikern, file_of):
+    flags = "--dividend 0.2:1 --dividend 0.7:2 --dividend-model escrowed --exercise bermudan "
+    flags += (
+        "--exercise-time 0.3 --exercise-time 0.8 --tree tian --refine smooth --steps 60 --greeks"
+    )
+    status, output, _ = equikern("price", file_of(HEADER, ROW, "x"), *flags.split())
+    good, bad = rows_of(output)
+    terms = {"dividends": [(0.2, 1), (0.7, 2)], "dividend_model": "escrowed", "tree": "tian"}
+    terms |= {"exercise": "bermudan", "exercise_times": [0.3, 0.8], "refine": "smooth", "steps": 60}
+    assert (status, list(good)[6:]) == (1, [*ek.Greeks._fields, "status"])
+    for name, expected in ek.greeks(**PUT, **terms)._asdict().items():
+        assert (float(good[name]), bad[name]) == (pytest.approx(expected), "")
+
+
+def test_implied_gives_each_row_its_volatility_or_status(equikern, file_of, device):
+    quote = ek.price(**PUT | {"strike": 110}, dividends=[(0.9, 0.5)], steps=80)
+    quotes = {
+        f"{quote},1,2": "ok",
+        f",{quote - 0.5},{quote + 0.5}": "ok",
+        "9,,": "below intrinsic",
+        "10,,": "no time value",
+        "200,,": "above the maximum",
+        ",13,12": "invalid: market_price",
+        "n/a,12,13": "invalid: market_price",
+    }
+    lines = [f"put,110,1,{cells}" for cells in quotes]
+    file = file_of("right,strike,expiry,market_price,bid,ask", *lines, "put,-1,1,5,,")
+    flags = ["--spot", 100, "--rate", 0.05, "--dividend", "0.9:0.5", "--steps", 80]
+    status, output, errors = equikern("implied", file, *flags, "--backend", device)
+    assert status == 1
+    assert f"solved 2 of 8 rows on {device}" in errors
+    for row, expected in zip(rows_of(output), [*quotes.values(), "invalid: strike"], strict=True):
+        assert row["status"].startswith(expected)
+        found = row["implied_volatility"] and float(row["implied_volatility"])
+        assert found == (pytest.approx(0.2, abs=1e-6) if expected == "ok" else "")
+
+
+def test_implied_needs_a_quote(equikern, file_of):
+    status, _, errors = equikern("implied", file_of(f"{HEADER},bid", f"{ROW},5"))
+    assert status == 2
+    assert "no column market_price, nor both bid and ask" in errors
+
+
 def test_warnings_name_the_row_and_the_misspelt_column(equikern, file_of):
     file = file_of(f"{HEADER},dividend_yeild", "x", f"{ROW},0", "put,100,100,1,0.05,0.002,0")
     errors = equikern("price", file)[2]
@@ -112,6 +178,11 @@ def test_a_file_with_no_rows(equikern, file_of):
         ([HEADER, ROW], ["--steps", 100_001], "from 1 to 100,000"),
         ([HEADER, ROW], ["--spot", -1], "--spot is -1.0"),
         ([HEADER, ROW], ["--exercise", "asian"], "--exercise is 'asian'"),
+        ([HEADER, ROW], ["--dividend", "1.5"], "Give TIME:AMOUNT"),
+        ([HEADER, ROW], ["--dividend", "0.5:-1"], "--dividend is '0.5:-1'"),
+        ([HEADER, ROW], ["--exercise-time", "0.5"], "Add --exercise bermudan"),
+        ([HEADER, ROW], ["--refine", "smoth"], "Did you mean 'smooth'?"),
+        ([HEADER, ROW], ["--dividend-model", "cash"], "Choose from: escrowed, spot"),
         ([HEADER, ROW], ["--backend", "cudaa"], "Did you mean 'cuda'?"),
         ([HEADER, ROW], ["--out", "absent/prices.csv"], "cannot write"),
         ([HEADER, ROW], ["--out", "prices.xls"], "Use .csv or .json"),

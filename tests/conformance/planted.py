@@ -38,6 +38,24 @@ class PlantedPricer:
         result = values[0]
         return result
 
+    def sweep(self, stretches):
+        rows, gap, ends = stretches.values.T, 2 * stretches.spread, stretches.steps
+        up = np.exp(-stretches.rate) * stretches.up_probability
+        down = np.exp(-stretches.rate) - up
+        for back in range(1, ends.max() + 1):
+            odd = back % 2
+            if odd:
+                later = np.vstack([rows[0] + (rows[0] - rows[1]) * np.exp(-gap), rows])
+            else:
+                later = np.vstack([rows, rows[-1] + (rows[-1] - rows[-2]) * np.exp(gap)])
+            lowest = stretches.log_spot - back * stretches.drift
+            spots = np.exp(lowest + (np.arange(len(rows))[:, None] - odd / 2) * gap)
+            cash = stretches.cash * np.exp(-back * stretches.growth)
+            paid = stretches.sign * (spots + cash - stretches.strike)
+            earlier = np.maximum(down * later[:-1] + up * later[1:], paid)
+            rows = np.where(back <= ends, earlier, rows)
+        return rows.T
+
 @hookimpl
 def equikern_backends():
     return [Planted()]
@@ -96,6 +114,28 @@ FAULTS = {
     "a price depends on its neighbour": _before_return("result += 1e-13 * np.roll(result, 1)"),
     "a flat group is assumed": _before_return(
         "result[-1] *= 1 - 1e-6 * (len(self.options.work_group or ()) > 1)"
+    ),
+    "a sweep ignores the drift": (" - back * stretches.drift", ""),
+    "escrowed cash does not grow": (" * np.exp(-back * stretches.growth)", ""),
+    "a sweep never exercises a call": ("stretches.sign *", "np.minimum(stretches.sign, 0) *"),
+    "a row's bottom edge is flat": (" + (rows[0] - rows[1]) * np.exp(-gap)", ""),
+    "a row's top edge is straight in the log": (" * np.exp(gap)", ""),
+    "all rows sweep as far as the first": ("back <= ends", "back <= ends[0]"),
+    "a sweep stores float32": ("return rows.T", "return np.float32(rows.T)"),
+    "every tree is taken for crr": (
+        "        return None",
+        "        object.__setattr__(contracts, 'tree', 'crr')",
+    ),
+    "smoothing is ignored": (
+        "        return None",
+        "        object.__setattr__(contracts, 'smooth', False)",
+    ),
+    "a fused formula works in float32": (
+        "    def sweep(",
+        "    def fuse(self, function, *arguments):\n"
+        "        short = lambda a: a if np.result_type(a) == bool else np.float64(np.float32(a))\n"
+        "        return function(np, *map(short, arguments))\n\n"
+        "    def sweep(",
     ),
     # The last mode to run, so this also shows that the tree is sound without an edit.
     "the variant without float64 is wrong": _before_return(

@@ -10,8 +10,9 @@ from hypothesis import given
 
 import equikern as ek
 from equikern.conformance import assert_conforms, suite
-from equikern.conformance.binomial import agreement, cases, laws
-from equikern.conformance.binomial.oracles import binomial_sum, full_tree
+from equikern.conformance.binomial import agreement, cases, derived, features, laws
+from equikern.conformance.binomial.formulas import binomial_sum
+from equikern.conformance.binomial.oracles import full_tree
 from equikern.core.options import SWITCHES
 from tests.conformance.planted import FAULTS, planted
 from tests.core.toy_plugin import toy
@@ -81,7 +82,8 @@ def test_a_failure_is_shrunk_and_its_snippet_passes_on_a_sound_device(install, c
 def test_a_wrong_peer_is_noted_and_not_held_against_a_sound_device(install, check, monkeypatch):
     (with_peers,) = [p for p in agreement.PROPERTIES if p.name == "agrees with other devices"]
     monkeypatch.setattr(agreement, "PROPERTIES", [dataclasses.replace(with_peers, cases=None)])
-    monkeypatch.setattr(laws, "PROPERTIES", [])
+    for part in (derived, features, laws):
+        monkeypatch.setattr(part, "PROPERTIES", [])
     install("planted", planted("return result", "return result + 1e-6 * (steps > 2000)"))
     report = check()
     assert "planted disagrees with numpy" in report["notes"][0]
@@ -186,7 +188,9 @@ def test_a_named_backend_has_its_broken_devices_listed(install, check):
     assert check("toy")["unavailable"] == {"toy:bad": "on fire"}
 
 
-def test_what_a_device_declines_is_named(install, check):
+def test_what_a_device_declines_is_named(install, check, monkeypatch):
+    for part in (derived, features, laws):
+        monkeypatch.setattr(part, "PROPERTIES", [])
     choosy = """
     def estimate(self, job):
         if job.steps > 5 or not job.float64:
@@ -200,6 +204,15 @@ def test_what_a_device_declines_is_named(install, check):
     assert (as_is["status"], without_float64["status"]) == ("passed", "not supported")
     assert re.search("declined .* too much.* No case was checked of: keeps remote", as_is["reason"])
     assert report["notes"] == ["planted declined some cases in float32: too much"]
+
+
+def test_a_pricer_with_no_sweep_declines_only_what_needs_one(install):
+    install("planted", planted("def sweep(", "def idle("))
+    terms = {"right": "put", "spot": 9, "strike": 9, "expiry": 1, "rate": 0.1, "volatility": 0.3}
+    terms |= {"steps": 40, "tree": "tian"}
+    assert ek.price(**terms, backend="planted") == pytest.approx(full_tree(**terms))
+    with pytest.raises(ek.Unsupported, match="planted has no `sweep`, which dividends"):
+        ek.price(**terms, dividends=[(0.5, 1)], backend="planted")
 
 
 def test_a_broken_properties_hook_fails_the_run_and_spoils_no_cell(install, check):

@@ -7,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import equikern as ek
-from equikern.workloads.binomial.pricing import check_method, price_batch
+from equikern.workloads.binomial.method import check_method
+from equikern.workloads.binomial.pricing import PRICE
+from equikern.workloads.binomial.running import run_batch
 from tests.core.toy_plugin import MARKER, toy
 from tests.samples import PUT, PUT_PRICE, standard_batch
 
@@ -17,9 +19,9 @@ FAST = "ToyPricer.estimate = lambda self, job: Estimate(1e-9)\n"
 
 def chosen(backend=None, batch=PUT):
     arguments = {"exercise": "american", "dividend_yield": 0} | batch
-    method = check_method(1000, "crr", "float64")
-    return price_batch(
-        arguments, method, errors="raise", backend=backend, progress=None
+    method = check_method(1000, "crr", None, "spot", "float64")
+    return run_batch(
+        PRICE, arguments, method, errors="raise", backend=backend, progress=None
     ).device.name
 
 

@@ -1,7 +1,9 @@
 """Turns each argument of a contract into an array, and marks the entries that are not valid."""
 
+import functools
 import math
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -12,6 +14,9 @@ import numpy as np
 from equikern.core.devices import Array
 from equikern.core.errors import InputError, summarise
 from equikern.core.residence import Residence
+
+_Spellings = Sequence[Sequence[str | int]]
+"""For each choice, the word and any number that stand for it."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,13 @@ class Fault:
     mask: Array
     given: Array
     """What the user passed, in the shape of `mask`."""
+    axes: int = 0
+    """How many of its last axes belong to one option."""
+
+    @property
+    def options(self) -> Array:
+        """A mask of the options at fault, which broadcasts with the other arguments."""
+        return self.mask.any(axis=tuple(range(-self.axes, 0))) if self.axes else self.mask
 
     def error(self, residence: Residence) -> InputError:
         """The error that names the first such entry."""
@@ -102,27 +114,27 @@ def _as_number(entry: Any) -> float:
         return math.nan
 
 
-def as_flags(given: Array, meanings: Mapping[str | int, bool]) -> tuple[Array, Array]:
-    """What each entry of `given` means, and a mask of the entries that mean nothing."""
+def as_choices(given: Array, spellings: _Spellings) -> tuple[list[Array], Array]:
+    """A mask of the entries of `given` for each choice, and one of those that are none of them."""
     if isinstance(given, np.ma.MaskedArray):
-        flags, unknown = as_flags(given.data, meanings)
-        return flags, unknown | given.mask
+        masks, unknown = as_choices(given.data, spellings)
+        return masks, unknown | given.mask
     kind = given.dtype.kind
-    if kind in "OS":
-        return _look_up(given, meanings)
-    yes = no = np.zeros(given.shape, bool)
-    usable = [key for key in meanings if kind in ("UT" if isinstance(key, str) else "iuf")]
-    if usable:
-        yes, no = (
-            given == next(key for key in usable if meanings[key] is flag) for flag in (True, False)
-        )
-    unknown = ~(yes | no)
+    if kind in "OS" or (kind == "U" and not given.ndim):
+        return _look_up(given, spellings)
+    masks = []
+    for ways in spellings:
+        usable = [way for way in ways if kind in ("UT" if isinstance(way, str) else "iuf")]
+        masks.append(given == usable[0] if usable else np.zeros(given.shape, bool))
+    unknown = ~functools.reduce(operator.or_, masks)
     if kind in "UT" and unknown.any():  # other letter case, or misspelt
-        return _look_up(given, meanings)
-    return yes, unknown
+        return _look_up(given, spellings)
+    return masks, unknown
 
 
-def _look_up(given: np.ndarray, meanings: Mapping[str | int, bool]) -> tuple[Array, Array]:
+def _look_up(given: np.ndarray, spellings: _Spellings) -> tuple[list[Array], Array]:
+    meanings = {way: choice for choice, ways in enumerate(spellings) for way in ways}
+
     def code(entry: object) -> int:
         if type(entry) is str and entry in meanings:
             return meanings[entry]
@@ -132,4 +144,4 @@ def _look_up(given: np.ndarray, meanings: Mapping[str | int, bool]) -> tuple[Arr
         return meanings.get(key, -1)
 
     codes = np.fromiter(map(code, given.flat), np.int8, given.size).reshape(given.shape)
-    return codes == 1, codes < 0
+    return [codes == choice for choice in range(len(spellings))], codes < 0

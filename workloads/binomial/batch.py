@@ -2,16 +2,20 @@
 
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from equikern.core.binomial import GRID_LIMITS, Events
 from equikern.core.devices import Array, Device
 from equikern.core.errors import InputError
 from equikern.core.residence import Residence
-from equikern.workloads.binomial.arguments import Fault, as_array, as_flags, as_numbers
+from equikern.workloads.binomial.arguments import Fault, as_array, as_choices, as_numbers
+from equikern.workloads.binomial.method import Method
+from equikern.workloads.binomial.schedules import Schedule, check_schedule, merge
+from equikern.workloads.binomial.timetable import SAME_TIME
 
 MAX_OPTIONS = 2**31 - 1
 MAX_DIMENSIONS = 32
@@ -22,12 +26,12 @@ MIN_GROWTH, MAX_GROWTH = -50.0, 1000.0
 value by 5e21, which float32 still holds; at the upper, it leaves nothing even in float64."""
 
 NUMBERS = ("spot", "strike", "expiry", "rate", "dividend_yield", "volatility")
+SCHEDULES = ("dividends", "exercise_times")
 _RATES = ("rate", "dividend_yield")
+_ON_HOST = (np.ndarray, np.generic)
+_ON_GRIDS = " with dividends, exercise times, refine or Greeks"
 
-_CHOICES: dict[str, tuple[str, dict[str | int, bool], str]] = {
-    "right": ("call", {"call": True, "put": False, 1: True, -1: False}, "'call', 'put', +1 or -1"),
-    "exercise": ("american", {"american": True, "european": False}, "'american' or 'european'"),
-}
+_Extremes = Mapping[str, tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -36,8 +40,9 @@ class Batch:
 
     shape: tuple[int, ...]
     columns: Mapping[str, Array]
-    """By their names in `Contracts`. Each is NumPy's or at home."""
-    extremes: Mapping[str, tuple[float, float]]
+    """As in `Contracts`, with any `bermudan` and `price`. Each is NumPy's or at home."""
+    schedules: Mapping[str, Schedule]
+    extremes: _Extremes
     """The least and greatest of each column of numbers; NaN if it holds one."""
     faults: tuple[Fault, ...]
     residence: Residence
@@ -46,67 +51,147 @@ class Batch:
     def count(self) -> int:
         return math.prod(self.shape)
 
-    def shard(self, rows: slice, device: Device) -> tuple[dict[str, Array], Array | None]:
-        """The columns of some `rows` on `device`, and a mask of the rows that are not valid.
+    @property
+    def events_each(self) -> int:
+        return sum(schedule.table.shape[1] for schedule in self.schedules.values())
+
+    def shard(self, rows: slice, device: Device, escrowed: bool) -> tuple[dict[str, Any], Array]:
+        """The columns of some `rows` on `device`, and a mask of those not valid, or None.
 
         Those rows are replaced by expired contracts, so that no device sees bad input.
         """
         xp = device.xp
-        columns = {name: self._take(column, rows, device) for name, column in self.columns.items()}
-        for name in NUMBERS:
-            columns[name] = xp.asarray(columns[name], dtype=np.float64)
+        columns = self._scalars(device)
+        for name in self.columns.keys() - columns.keys():
+            column = self._send(self.columns[name], rows, device)
+            fit = column.dtype in (np.float64, np.bool_)
+            columns[name] = column if fit else xp.asarray(column, dtype=np.float64)
+        bermudan = columns.pop("bermudan", None)
+        columns["events"] = self._events(rows, device, bermudan, escrowed)
         if not self.faults:
             return columns, None
         invalid = xp.zeros(rows.stop - rows.start, dtype=bool)
         for fault in self.faults:
-            invalid = invalid | self._take(fault.mask, rows, device)
+            invalid = invalid | self._send(fault.options, rows, device)
         return columns | {name: xp.where(invalid, 0.0, columns[name]) for name in NUMBERS}, invalid
 
-    def _take(self, column: Array, rows: slice, device: Device) -> Array:
+    def _scalars(self, device: Device) -> dict[str, Array]:
+        """The host's columns of one entry, in one copy: each would take as long as many options."""
+        scalars = {n: c for n, c in self.columns.items() if c.size == 1 and isinstance(c, _ON_HOST)}
+        packed = np.zeros(len(scalars) + 1)
+        for place, column in enumerate(scalars.values()):
+            (packed.view(bool)[::8] if column.dtype == bool else packed)[place] = column.item()
+        numbers = device.asarray(packed)
+        flags = numbers.view(bool)[::8]
+        return {
+            name: (flags if column.dtype == bool else numbers)[place : place + 1]
+            for place, (name, column) in enumerate(scalars.items())
+        }
+
+    def _events(
+        self, rows: slice, device: Device, bermudan: Array, escrowed: bool
+    ) -> Events | None:
+        if not self.events_each:
+            return None
+        residence = self.residence
+        tables = {"dividends": np.empty((1, 0, 2)), "exercise_times": np.empty((1, 0))}
+        with residence.active():
+            for name, schedule in self.schedules.items():
+                table = schedule.table
+                if len(table) == self.count:
+                    table = table[rows]
+                elif len(table) > 1:
+                    indices = residence.namespace(table).arange(len(table))
+                    table = table[self._take(indices.reshape(schedule.shape), rows)]
+                tables[name] = table if table.size else tables[name]
+            xp = residence.xp if residence.resident & set(SCHEDULES) else np
+            merged = merge(xp, *map(xp.asarray, tables.values()))
+        times, dividends, dates = (residence.send(part, device) for part in merged)
+        return Events(
+            times=times,
+            dividends=dividends,
+            exercise_dates=dates,
+            bermudan=bermudan,
+            escrowed=escrowed,
+        )
+
+    def _send(self, column: Array, rows: slice, device: Device) -> Array:
+        return self.residence.send(self._take(column, rows), device)
+
+    def _take(self, column: Array, rows: slice) -> Array:
         """Some rows of a column as broadcast, without ever building the whole of that."""
         if column.size == 1:
-            part = column.reshape(1)
-        elif column.size == self.count and (column.ndim == 1 or column.flags.c_contiguous):
-            part = column.reshape(-1)[rows]
-        else:
-            with self.residence.active():
-                part = self.residence.namespace(column).broadcast_to(column, self.shape).flat[rows]
-        return self.residence.send(part, device)
+            return column.reshape(1)
+        if column.size == self.count and (column.ndim == 1 or column.flags.c_contiguous):
+            return column.reshape(-1)[rows]
+        with self.residence.active():
+            return self.residence.namespace(column).broadcast_to(column, self.shape).flat[rows]
 
 
-def check_batch(arguments: Mapping[str, object], residence: Residence, dtype: np.dtype) -> Batch:
+def check_batch(
+    arguments: Mapping[str, object], residence: Residence, method: Method, smooths: bool
+) -> Batch:
     """Check the contracts' arguments. Bad entries become `faults`; anything worse raises."""
     with residence.active(), np.errstate(all="ignore"):
-        given = {name: as_array(name, value, residence) for name, value in arguments.items()}
-        shape = _common_shape(given)
+        schedules = {
+            name: check_schedule(name, arguments[name], residence)
+            for name in SCHEDULES
+            if arguments.get(name) is not None
+        }
+        given = {n: as_array(n, v, residence) for n, v in arguments.items() if n not in SCHEDULES}
+        shape = _common_shape({name: each.shape for name, each in (given | schedules).items()})
         columns = {name: as_numbers(given[name]) for name in NUMBERS}
         extremes = _extremes(columns, residence)
-        suspects = []
-        for name, (field, meanings, requirement) in _CHOICES.items():
-            columns[field], unknown = as_flags(given[name], meanings)
-            suspects.append(Fault(name, requirement, unknown, given[name]))
+        choices, suspects = _choices(given, schedules)
         for name in NUMBERS:
-            least, most, requirement = _limits(name, dtype)
+            least, most, requirement = _limits(name, method.dtype)
             if not all(least <= bound <= most for bound in extremes[name]):
                 valid = (columns[name] >= np.float64(least)) & (columns[name] <= np.float64(most))
                 suspects.append(Fault(name, requirement, ~valid, given[name]))
-        for name in _RATES:
-            suspects += _excessive_growth(name, columns, extremes, residence)
+        suspects += [schedule.fault for schedule in schedules.values() if schedule.fault]
+        on_grids = smooths or any(schedule.table.size for schedule in schedules.values())
+        suspects += _excesses(columns, extremes, residence, method.dtype if on_grids else None)
+        if method.escrowed and "dividends" in schedules:
+            suspects += _excessive_escrow(columns, extremes, schedules["dividends"], residence)
         faults = tuple(fault for fault in suspects if fault.mask.any())
-    return Batch(shape, columns, extremes, faults, residence)
+        quotes = {"price": as_numbers(given["price"])} if "price" in given else {}
+    return Batch(shape, columns | choices | quotes, schedules, extremes, faults, residence)
 
 
-def _common_shape(given: Mapping[str, Array]) -> tuple[int, ...]:
-    shapes = {name: array.shape for name, array in given.items() if array.ndim}
+def _choices(
+    given: Mapping[str, Array], schedules: Mapping[str, Schedule]
+) -> tuple[dict[str, Array], list[Fault]]:
+    right, exercise = given["right"], given["exercise"]
+    (call, _), unknown = as_choices(right, (("call", 1), ("put", -1)))
+    faults = [Fault("right", "'call', 'put', +1 or -1", unknown, right)]
+    (american, _, bermudan), unknown = as_choices(
+        exercise, (("american",), ("european",), ("bermudan",))
+    )
+    faults.append(Fault("exercise", "'american', 'european' or 'bermudan'", unknown, exercise))
+    if "exercise_times" not in schedules:
+        requirement = "'american' or 'european', unless exercise_times are given"
+        faults.append(Fault("exercise", requirement, bermudan, exercise))
+    elif not exercise.ndim and not (bermudan | unknown):
+        raise InputError(
+            f"exercise_times are given, but exercise is {exercise.item()!r}",
+            'Pass exercise="bermudan", or leave them out.',
+        )
+    return {"call": call, "american": american} | (
+        {"bermudan": bermudan} if schedules else {}
+    ), faults
+
+
+def _common_shape(given: Mapping[str, tuple[int, ...]]) -> tuple[int, ...]:
+    shapes = {name: shape for name, shape in given.items() if shape}
     if max(map(len, shapes.values()), default=0) > MAX_DIMENSIONS:
         raise InputError(f"an argument has over {MAX_DIMENSIONS} dimensions", "Reshape it.")
     try:
-        shape = np.broadcast_shapes(*shapes.values())
+        shape = np.broadcast_shapes(*set(shapes.values()))
     except ValueError:
         listing = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
         raise InputError(
             f"the shapes do not broadcast together: {listing}",
-            "Give each argument one value, or one for every option.",
+            "Give each argument one value or schedule, or one for every option.",
         ) from None
     if math.prod(shape) > MAX_OPTIONS:
         raise InputError(
@@ -122,16 +207,15 @@ def _extremes(columns: Mapping[str, Array], residence: Residence) -> dict[str, t
     for name, column in columns.items():
         if column.size == 0:
             extremes[name] = (0.0, 0.0)
+        elif residence.namespace(column) is np and not column.ndim:
+            extremes[name] = (float(column), float(column))
         elif residence.namespace(column) is np:
             extremes[name] = (float(column.min()), float(column.max()))
         else:
-            pending[name] = (column.min(), column.max())
-    if pending:
-        stacked = residence.xp.stack([bound for pair in pending.values() for bound in pair])
-        for name, (least, most) in zip(
-            pending, residence.to_host(stacked).reshape(-1, 2), strict=True
-        ):
-            extremes[name] = (float(least), float(most))
+            pending[name] = column
+    if residence.device and pending:
+        pairs = residence.device.extremes(list(pending.values())).tolist()
+        extremes |= dict(zip(pending, map(tuple, pairs), strict=True))
     return extremes
 
 
@@ -145,16 +229,44 @@ def _limits(name: str, dtype: np.dtype) -> tuple[float, float, str]:
     return 0, most, "a finite number, 0 or more"
 
 
-def _excessive_growth(
-    name: str,
-    columns: Mapping[str, Array],
-    extremes: Mapping[str, tuple[float, float]],
-    residence: Residence,
-) -> list[Fault]:
-    longest = extremes["expiry"][1]
-    if all(MIN_GROWTH <= bound * longest <= MAX_GROWTH for bound in extremes[name]):
-        return []
+def _excesses(
+    columns: Mapping[str, Array], extremes: _Extremes, residence: Residence, grids: np.dtype | None
+) -> Iterator[Fault]:
+    """The products with the expiry that go too far; on grids of some type, their limits hold."""
+    limits = dict.fromkeys(_RATES, (1.0, MIN_GROWTH, MAX_GROWTH))
+    if grids is not None:
+        deviation, growth = GRID_LIMITS[grids]
+        limits = dict.fromkeys(_RATES, (1.0, -growth, growth)) | {"volatility": (0.5, 0, deviation)}
     xp: Any = residence.xp
-    growth = xp.asarray(columns[name], dtype=np.float64) * xp.asarray(columns["expiry"])
-    mask = (growth < MIN_GROWTH) | (growth > MAX_GROWTH)
-    return [Fault(f"({name} * expiry)", f"from {MIN_GROWTH:g} to {MAX_GROWTH:g}", mask, growth)]
+    for name, (power, least, most) in limits.items():
+        longest = abs(extremes["expiry"][1]) ** power
+        if all(least <= bound * longest <= most for bound in extremes[name]):
+            continue
+        expiry = xp.asarray(columns["expiry"], dtype=np.float64)
+        product = xp.asarray(columns[name], dtype=np.float64) * expiry**power
+        label = f"({name} * {'expiry' if power == 1 else 'sqrt(expiry)'})"
+        requirement = f"from {least:g} to {most:g}" + (f" in {grids}{_ON_GRIDS}" if grids else "")
+        yield Fault(label, requirement, (product < least) | (product > most), product)
+
+
+def _excessive_escrow(
+    columns: Mapping[str, Array], extremes: _Extremes, dividends: Schedule, residence: Residence
+) -> Iterator[Fault]:
+    table = dividends.table
+    if not table.size:
+        return
+    swelling = (extremes["dividend_yield"][1] - extremes["rate"][0]) * extremes["expiry"][1]
+    most = table.shape[1] * float(table[..., 1].max()) * np.exp(np.maximum(swelling, 0))
+    if most <= extremes["spot"][0]:
+        return
+    xp: Any = residence.xp
+    spot, expiry, rate, dividend_yield = (
+        xp.asarray(columns[name], dtype=np.float64) for name in ("spot", "expiry", *_RATES)
+    )
+    due = 0.0 * spot
+    for event in range(table.shape[1]):
+        time, amount = (xp.asarray(table[:, event, i]).reshape(dividends.shape) for i in (0, 1))
+        paid = (time <= expiry * (1 + SAME_TIME)) & (expiry > 0)
+        due = due + xp.where(paid, amount * xp.exp((dividend_yield - rate) * time), 0.0)
+    requirement = "no more than the spot, in the escrowed model"
+    yield Fault("(the present value of dividends)", requirement, due > spot, due)

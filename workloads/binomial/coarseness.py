@@ -1,7 +1,8 @@
-"""Finds the rows whose tree is too coarse to stand for their volatility.
+"""Finds the rows whose tree is too coarse to stand for their model.
 
-The crr tree always matches the forward. The variance of its log return is 4p(1 - p) of the true
-one, so it falls short by (2p - 1)^2, and collapses as p nears 0 or 1.
+A tree is too coarse if it misses the variance of the log return, or the forward, by over 1%. On
+crr the variance is 4p(1 - p) of the true one, and collapses as p nears 0 or 1. The trees centred on
+the strike are judged at the money: far from it they miss the variance by design, at no cost.
 """
 
 import math
@@ -13,14 +14,18 @@ import numpy as np
 
 from equikern.core.binomial import MAX_STEPS, Contracts
 from equikern.core.devices import Array, Device
-from equikern.workloads.binomial.trees import crr_step
+from equikern.workloads.binomial.trees import move_of, usable_steps
 
 MAX_MISS = 0.01
 _MAX_TILT = math.sqrt(MAX_MISS)
 _ROWS_NAMED = 5
+_CERTAIN = 1e-9
+"""A deviation below this is as good as none, and is lost in the rounding of p."""
+_FIXED_LEVELS = ("crr", "crr-log")
+"""These lose variance as the carry grows, until they give way to the centred tree."""
 
 
-def might_be_coarse(extremes: Mapping[str, tuple[float, float]], steps: int) -> bool:
+def might_be_coarse(extremes: Mapping[str, tuple[float, float]], tree: str, steps: int) -> bool:
     """False if the extremes of a batch alone show that no row is too coarse."""
     (low_rate, high_rate), (low_yield, high_yield) = extremes["rate"], extremes["dividend_yield"]
     calmest, wildest = extremes["volatility"]
@@ -28,6 +33,11 @@ def might_be_coarse(extremes: Mapping[str, tuple[float, float]], steps: int) -> 
     with np.errstate(all="ignore"):
         carry = np.maximum(high_rate - low_yield, high_yield - low_rate)
         tilt = np.sqrt(dt) * (carry * np.exp(carry * dt) / abs(calmest) + wildest / 2)
+        if tree != "crr":
+            if tree not in _FIXED_LEVELS:
+                tilt, calmest = 2 * np.sqrt(dt) * wildest, 1.0
+            if not steps * (dt * (wildest * wildest + carry)) ** 2 <= MAX_MISS:
+                return True
     return not (calmest > 0 and tilt <= _MAX_TILT)
 
 
@@ -35,6 +45,8 @@ def might_be_coarse(extremes: Mapping[str, tuple[float, float]], steps: int) -> 
 class CoarseRows:
     """A tally over the shards of one call, of bounded size."""
 
+    tree: str
+    steps: int
     count: int = 0
     first: list[int] = field(default_factory=list)
     """The first few, as flat indices."""
@@ -51,7 +63,9 @@ class CoarseRows:
             contracts.volatility * xp.sqrt(contracts.expiry),
             xp.empty(contracts.count, dtype=bool),
         )[:2]
-        coarse, switch = _misses(xp, growth, deviation, steps), (growth / deviation) ** 2
+        coarse = self._misses(xp, growth, deviation, steps)
+        lean = growth - deviation**2 / 2 if self.tree == "crr-log" else growth
+        switch = (lean / deviation) ** 2 * (self.tree in _FIXED_LEVELS)
         rows = xp.flatnonzero(coarse | ((switch >= steps) & (switch < MAX_STEPS)))
         if not rows.size:
             return
@@ -62,7 +76,7 @@ class CoarseRows:
         named = device.to_host(rows)[coarse][: _ROWS_NAMED - len(self.first)]
         self.first += (start + named).tolist()
         if coarse.any():
-            self._enough = _steps_needed(
+            self._enough = self._steps_for(
                 growth[coarse], deviation[coarse], max(self._enough, steps + 1)
             )
         counts, which = np.unique(switch[~coarse].astype(int), return_inverse=True)
@@ -79,8 +93,9 @@ class CoarseRows:
             steps = max(steps, need) if count < steps else steps
         return steps
 
-    def message(self, labels: list[str], steps: int) -> str:
+    def message(self, labels: list[str]) -> str:
         """The warning, with `labels` for the rows in `first`."""
+        steps, missed = self.steps, "variance" if self.tree == "crr" else "variance or the forward"
         more = f" and {self.count - len(labels):,} more" if self.count > len(labels) else ""
         rows = f" for row{'s' * (self.count > 1)} {', '.join(labels)}{more}" if labels else ""
         remedy = (
@@ -89,14 +104,29 @@ class CoarseRows:
             else f"It would take more than the limit of {MAX_STEPS:,} steps to mend that."
         )
         return (
-            f"with {steps} step{'s' * (steps > 1)} the tree misses the variance by over "
+            f"with {steps} step{'s' * (steps > 1)} the tree misses the {missed} by over "
             f"{MAX_MISS:.0%}{rows}, so the price may be well off. {remedy}"
         )
 
+    def _misses(self, xp: Any, growth: Array, deviation: Array, steps: int) -> Array:
+        each = deviation / math.sqrt(steps)
+        _, spread, p, excess = move_of(xp, self.tree, steps, growth / steps, each, -growth)
+        variance = 4 * p * (1 - p) * (spread / each) ** 2
+        missed = (xp.abs(variance - 1) > MAX_MISS) & (deviation > _CERTAIN)
+        return missed | (steps * abs(excess) > MAX_MISS)
 
-def _misses(xp: Any, growth: Array, deviation: Array, steps: int) -> Array:
-    _, _, up_probability = crr_step(xp, growth / steps, deviation / math.sqrt(steps))
-    return (xp.abs(2 * up_probability - 1) > _MAX_TILT) & (deviation > 0)
+    def _steps_for(self, growth: np.ndarray, deviation: np.ndarray, steps: int) -> int:
+        """The least, from `steps` up and to within 1%, at which none of these rows misses."""
+        if self.tree in _FIXED_LEVELS:
+            steps = max(steps, math.ceil(_first_order(growth, deviation).max()))
+        # The wildest row is usually the last to mend, and it is much quicker to try alone.
+        for rows in (slice(deviation.argmax(), deviation.argmax() + 1), slice(None)):
+            while steps <= MAX_STEPS:
+                steps = usable_steps(self.tree, steps)
+                if not self._misses(np, growth[rows], deviation[rows], steps).any():
+                    break
+                steps += 1 + steps // 100
+        return steps
 
 
 def _first_order(growth: np.ndarray, deviation: np.ndarray) -> np.ndarray:
@@ -104,10 +134,3 @@ def _first_order(growth: np.ndarray, deviation: np.ndarray) -> np.ndarray:
     return np.asarray(
         np.minimum((growth / deviation - deviation / 2) ** 2 / MAX_MISS, 2 * MAX_STEPS)
     )
-
-
-def _steps_needed(growth: np.ndarray, deviation: np.ndarray, least: int) -> int:
-    steps = max(least, math.ceil(_first_order(growth, deviation).max()))
-    while steps <= MAX_STEPS and _misses(np, growth, deviation, steps).any():
-        steps += 1 + steps // 100
-    return steps

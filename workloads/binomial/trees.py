@@ -1,78 +1,103 @@
-"""The tree formulas: from contracts to the lattices that a device rolls back, and back to prices.
+"""The tree formulas: how the log of the spot moves in one step.
 
-A call is priced as the put with spot and strike swapped, and rate and yield swapped. On these
-trees that change of numeraire is exact, and it keeps every value between 0 and the strike.
-
-backends/kernels/binomial/contracts.cl does the same on a device; change the two together.
+backends/kernels/binomial/trees.h does the same on a device; change the two together.
 """
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from equikern.core.binomial import (
-    EXERCISE_ULPS,
-    MAX_LOG_MONEYNESS,
-    MAX_SPREAD,
-    MIN_SPREAD,
-    Contracts,
-    Lattices,
-)
+from equikern.core.binomial import MAX_SPREAD, MIN_SPREAD
 from equikern.core.devices import Array
 
-TREES = ("crr",)
+STRIKE_CENTRED = ("leisen-reimer", "joshi")
+"""These need an odd number of steps."""
+
+_MAX_DEVIATION = 3.0
+_MAX_LOG_FORWARD_MISS = 1.0
+_MAX_LOG_MONEYNESS = 15.0
+_MAX_TILT = 0.5 - 1e-6
 
 
-def crr_step(xp: Any, growth: Array, deviation: Array) -> tuple[Array, Array, Array]:
-    """The drift, spread and up probability of one Cox-Ross-Rubinstein step.
+class Move(NamedTuple):
+    """The log of the spot moves by `drift + spread` or by `drift - spread`."""
 
-    `growth` is the log of the forward's rise over the step, and `deviation` the volatility over
-    it. Where growth outruns deviation the probability would leave (0, 1), so the tree is centred
-    on the forward instead, and is still a martingale.
+    drift: Array
+    spread: Array
+    up_probability: Array
+    excess: Array
+    """The log of the mean spot after the step over the forward: 0 on a martingale."""
+
+
+def usable_steps(tree: str, steps: int) -> int:
+    return steps | 1 if tree in STRIKE_CENTRED else steps
+
+
+def move_of(
+    xp: Any, tree: str, steps: int, growth: Array, deviation: Array, log_moneyness: Array
+) -> Move:
+    """One step of `tree`. Where its formulas fail, of a martingale centred on the forward.
+
+    `growth` is the log of the forward's rise over a step, and `deviation` the volatility over it.
     """
-    spread = xp.clip(deviation, MIN_SPREAD, MAX_SPREAD)
-    drift = xp.where(xp.abs(growth) >= spread, growth, 0.0)
-    excess = growth - drift
+    deviation = xp.clip(deviation, MIN_SPREAD, MAX_SPREAD)
+    if tree == "crr":
+        return _martingale(xp, growth, xp.where(xp.abs(growth) < deviation, 0.0, growth), deviation)
+    if tree in STRIKE_CENTRED:
+        move, valid = _strike_centred(xp, tree, steps, growth, deviation, log_moneyness)
+    elif tree == "tian":
+        variance = deviation * deviation
+        spread = 2 * xp.arcsinh(xp.sqrt(xp.expm1(variance)) / 2)
+        move, valid = _martingale(xp, growth, growth + variance, spread), True
+    else:
+        move = _matching_the_log(xp, tree, growth, deviation)
+        valid = (move.up_probability >= 0) & (move.up_probability <= 1)
+        valid = valid & (steps * xp.abs(move.excess) < _MAX_LOG_FORWARD_MISS)
+    valid = valid & (deviation < _MAX_DEVIATION)
+    centred = _martingale(xp, growth, growth, deviation)
+    return Move(*(xp.where(valid, own, other) for own, other in zip(move, centred, strict=True)))
+
+
+def _martingale(xp: Any, growth: Array, drift: Array, spread: Array) -> Move:
+    lead = growth - drift
     # (R - d) / (u - d), in a form that neither cancels nor overflows.
-    probability = xp.exp(excess - spread) * xp.expm1(-excess - spread) / xp.expm1(-2 * spread)
-    return drift, spread, xp.minimum(probability, 1.0)
+    probability = xp.exp(lead - spread) * xp.expm1(-lead - spread) / xp.expm1(-2 * spread)
+    return Move(drift, spread, xp.clip(probability, 0.0, 1.0), 0.0)
 
 
-def build_lattices(xp: Any, contracts: Contracts) -> Lattices:
-    def column(values: Array) -> Array:
-        return xp.broadcast_to(values, (contracts.count,)).copy()
-
-    spot, strike = _swap_for_calls(xp, contracts, contracts.spot, contracts.strike)
-    rate, dividend_yield = _swap_for_calls(xp, contracts, contracts.rate, contracts.dividend_yield)
-    dt = contracts.expiry / contracts.steps
-    drift, spread, up_probability = crr_step(
-        xp, rate * dt - dividend_yield * dt, contracts.volatility * xp.sqrt(dt)
-    )
-    log_moneyness = xp.where(strike > 0, xp.log(spot / strike), MAX_LOG_MONEYNESS)
-    # On a martingale tree waiting never loses unless the strike earns interest, or more than the
-    # stock yields. A European put is much cheaper to value.
-    worth_exercising = (rate > 0) | (rate > dividend_yield)
-    return Lattices(
-        log_moneyness=column(xp.clip(log_moneyness, -MAX_LOG_MONEYNESS, MAX_LOG_MONEYNESS)),
-        drift=column(drift),
-        spread=column(spread),
-        up_probability=column(up_probability),
-        rate=column(rate * dt),
-        american=column(contracts.american & worth_exercising),
-        steps=contracts.steps,
-        dtype=contracts.dtype,
-    )
+def _matching_the_log(xp: Any, tree: str, growth: Array, deviation: Array) -> Move:
+    """The trees that match the mean of the log of the spot, and so miss the forward a little."""
+    mean = growth - deviation * deviation / 2
+    drift = mean if tree == "jarrow-rudd" else xp.zeros_like(mean)
+    spread = xp.hypot(deviation, mean) if tree == "trigeorgis" else deviation
+    lean = (mean - drift) / spread
+    rise = xp.log1p(2 * xp.sinh(spread / 2) ** 2 + lean * xp.sinh(spread))
+    return Move(drift, spread, 0.5 + lean / 2, drift - growth + rise)
 
 
-def scale_to_prices(xp: Any, contracts: Contracts, values: Array) -> Array:
-    """Prices from the values of the unit puts. An exercised option gets exactly its payoff."""
-    spot, strike = _swap_for_calls(xp, contracts, contracts.spot, contracts.strike)
-    prices = strike * values
-    payoff = xp.maximum(strike - spot, 0.0)
-    rounding = EXERCISE_ULPS * float(np.finfo(contracts.dtype).eps) * strike
-    exercised = contracts.american & (payoff > 0) & (prices - payoff < rounding)
-    return xp.where(exercised | (contracts.expiry == 0), payoff, prices)
+def _strike_centred(
+    xp: Any, tree: str, steps: int, growth: Array, deviation: Array, log_moneyness: Array
+) -> tuple[Move, Array]:
+    total, log_forward = deviation * math.sqrt(steps), log_moneyness + steps * growth
+    d2 = log_forward / total - total / 2
+    inversion = _peizer_pratt if tree == "leisen-reimer" else _joshi
+    tilt, share_tilt = inversion(xp, d2, steps), inversion(xp, d2 + total, steps)
+    up = xp.log1p((share_tilt - tilt) / (0.5 + tilt))
+    down = xp.log1p((tilt - share_tilt) / (0.5 - tilt))
+    valid = (tilt > -_MAX_TILT) & (share_tilt < _MAX_TILT) & (share_tilt - tilt > MIN_SPREAD)
+    move = Move(growth + (up + down) / 2, (up - down) / 2, 0.5 + tilt, 0.0)
+    return move, valid & (xp.abs(log_forward) < _MAX_LOG_MONEYNESS)
 
 
-def _swap_for_calls(xp: Any, contracts: Contracts, a: Array, b: Array) -> tuple[Array, Array]:
-    return xp.where(contracts.call, b, a), xp.where(contracts.call, a, b)
+def _peizer_pratt(xp: Any, z: Array, steps: int) -> Array:
+    """The up probability, less 1/2, at which most steps go up with probability N(z)."""
+    scaled = z / (steps + 1 / 3 + 0.1 / (steps + 1))
+    return xp.copysign(xp.sqrt(-xp.expm1(-scaled * scaled * (steps + 1 / 6))) / 2, z)
+
+
+def _joshi(xp: Any, z: Array, steps: int) -> Array:
+    """The same, from Joshi's series, which has no value for one step."""
+    a2, per_k = z * z / 8, 2 / (steps - 1) if steps > 1 else math.nan
+    second = 3 / 8 + a2
+    third = 25 / 128 + a2 * (13 / 12 + a2 * (5 / 6))
+    fourth = 0.1025 + a2 * (0.9285 + a2 * (1.43 + a2 * 0.5))
+    return z * math.sqrt(per_k / 8) * (1 - per_k * (second - per_k * (third - per_k * fourth)))

@@ -1,63 +1,82 @@
 // Builds lattices from contracts, and prices from the lattices' values: one thread an option.
-// This is workloads/binomial/trees.py on the device; change the two together. It works in
-// float64 whatever `real` is, so a device without that has the host do it.
+// This is workloads/binomial/lattices.py on the device; change the two together.
 
-typedef struct {
-    double spot, strike, expiry, rate, dividend_yield, volatility;
-    int american;
-} Put;
+// In deviations. A grid's row must span the mean path's travel, which drifting.cl can follow.
+#define MAX_GRID_TRAVEL 20
+// Below it, and where crr drifts, a row's neighbours differ by little more than their rounding.
+#define LEAST_FLOAT32_SPREAD 2e-4
 
-// Bit i of `varying` is set if the i-th array has an entry for each option, not one for all.
-#define CONTRACT_ARGUMENTS                                                                   \
-    GLOBAL const uchar *call, GLOBAL const uchar *american, GLOBAL const double *spot,       \
-        GLOBAL const double *strike, GLOBAL const double *expiry, GLOBAL const double *rate, \
-        GLOBAL const double *dividend_yield, GLOBAL const double *volatility, int varying
-#define CONTRACTS call, american, spot, strike, expiry, rate, dividend_yield, volatility, varying
-
-FUNCTION Put equivalent_put(CONTRACT_ARGUMENTS, int row) {
-#define ENTRY(array, position) array[(varying >> position & 1) * row]
-    int swap = ENTRY(call, 0);
-    Put put;
-    put.american = ENTRY(american, 1);
-    put.spot = swap ? ENTRY(strike, 3) : ENTRY(spot, 2);
-    put.strike = swap ? ENTRY(spot, 2) : ENTRY(strike, 3);
-    put.expiry = ENTRY(expiry, 4);
-    put.rate = swap ? ENTRY(dividend_yield, 6) : ENTRY(rate, 5);
-    put.dividend_yield = swap ? ENTRY(rate, 5) : ENTRY(dividend_yield, 6);
-    put.volatility = ENTRY(volatility, 7);
-    return put;
+FUNCTION int fits_a_grid(Option option, Move move, int tree, int steps) {
+#if REAL_BYTES == 4
+    if (move.spread < LEAST_FLOAT32_SPREAD || tree == CRR) return 0;
+#endif
+    return option.volatility * sqrt(option.expiry) <= MAX_GRID_DEVIATION &&
+           fmax(fabs(option.rate), fabs(option.dividend_yield)) * option.expiry <= MAX_GRID_GROWTH &&
+           fabs(2 * move.up_probability - 1) * sqrt((double)steps) <= MAX_GRID_TRAVEL;
 }
 
-KERNEL build_lattices(CONTRACT_ARGUMENTS, int count, int steps, GLOBAL Lattice *lattices) {
-    FOR_EACH_ITEM(row, count) {
-        Put put = equivalent_put(CONTRACTS, row);
-        double dt = put.expiry / steps;
-        double spread = fmin(fmax(put.volatility * sqrt(dt), MIN_SPREAD), MAX_SPREAD);
-        // Fused, the difference of two equal products would not be 0.
-        double carry = put.rate * dt - put.dividend_yield * dt;
-        double growth = put.rate == put.dividend_yield ? 0 : carry;
-        double drift = fabs(growth) >= spread ? growth : 0;
-        double excess = growth - drift;
-        double up_probability = exp(excess - spread) * expm1(-excess - spread) / expm1(-2 * spread);
-        double log_moneyness = put.strike > 0 ? log(put.spot / put.strike) : MAX_LOG_MONEYNESS;
+// Waiting never loses unless what the holder would get earns something, or more than what is
+// given up.
+FUNCTION int worth_exercising(int call, double rate, double dividend_yield) {
+    double earned = call ? dividend_yield : rate, forgone = call ? rate : dividend_yield;
+    return earned > 0 || earned > forgone;
+}
 
+// An option that has expired, or is exercised at once, gets exactly its payoff.
+FUNCTION double price_of(Option option, double risky, real value) {
+    double unit = option.call ? risky : option.strike, price = unit * value;
+    double paid = fmax(option.call ? risky - option.strike : option.strike - risky, 0.0);
+    int exercised = option.american && paid > 0 && price - paid < EXERCISE_ROUNDING * unit;
+    return exercised || option.expiry == 0 ? paid : price;
+}
+
+KERNEL build_lattices(CONTRACT_ARGUMENTS, ROUTING_ARGUMENTS) {
+    FOR_EACH_ITEM(item, count) {
+        int row = first + item;
+        Option option = option_at(CONTRACTS, row);
+        if (option.expiry == 0) {
+            routes[row] = ROUTE_EUROPEAN;
+            values[row] = price_of(option, option.spot, 0);
+            continue;
+        }
+        int eventful;
+        double risky = risky_spot(CONTRACTS, row, option, &eventful);
+        double dt = option.expiry / steps, growth = growth_in(option, dt);
+        double interest = option.rate * dt, paid_out = option.dividend_yield * dt;
+        double deviation = fmax(option.volatility * sqrt(dt), MIN_SPREAD);
+        double log_ratio = option.strike > 0 ? log(risky / option.strike) : MAX_LOG_MONEYNESS;
+        log_ratio = fmin(fmax(log_ratio, -MAX_LOG_MONEYNESS), MAX_LOG_MONEYNESS);
+        Move move = move_of(tree, steps, growth, deviation, log_ratio);
+
+        double side = option.call ? -1 : 1, p = move.up_probability;
+        if (option.call) p = (1 - p) * exp(move.drift - growth - move.spread - move.excess);
         Lattice lattice;
-        lattice.log_moneyness = fmin(fmax(log_moneyness, -MAX_LOG_MONEYNESS), MAX_LOG_MONEYNESS);
-        lattice.drift = drift;
-        lattice.spread = spread;
-        lattice.tilt = fmin(up_probability, 1.0) - 0.5;
-        lattice.rate = put.rate * dt;
-        lattice.american = put.american && (put.rate > 0 || put.rate > put.dividend_yield);
-        lattices[row] = lattice;
+        lattice.log_moneyness = side * log_ratio;
+        lattice.drift = side * move.drift;
+        lattice.spread = move.spread;
+        lattice.tilt = fmin(p, 1.0) - 0.5;
+        lattice.rate = option.call ? paid_out - move.excess : interest;
+        lattice.last_deviation = smooth ? deviation : 0;
+        lattice.last_rate = option.call ? paid_out : interest;
+        lattice.last_growth = side * growth;
+        int early = worth_exercising(option.call, interest, paid_out - move.excess) ||
+                    (smooth && worth_exercising(option.call, interest, paid_out));
+        lattice.kind = eventful                                       ? EVENTFUL
+                       : !(option.american && early)                  ? EUROPEAN
+                       : smooth || fits_a_grid(option, move, tree, steps) ? AMERICAN_OR_GRID
+                                                                      : AMERICAN;
+        int route = routes[row] = route_of(lattice, steps, windows + row);
+        if (route == ROUTE_EUROPEAN) values[row] = price_of(option, risky, european_value(lattice, steps));
+        else lattices[row] = lattice;
     }
 }
 
-KERNEL scale_to_prices(CONTRACT_ARGUMENTS, int count, GLOBAL real *values) {
+KERNEL scale_to_prices(CONTRACT_ARGUMENTS, int count, GLOBAL const uchar *routes,
+                       GLOBAL real *values) {
     FOR_EACH_ITEM(row, count) {
-        Put put = equivalent_put(CONTRACTS, row);
-        double price = put.strike * values[row];
-        double paid = fmax(put.strike - put.spot, 0.0);
-        int exercised = put.american && paid > 0 && price - paid < EXERCISE_ROUNDING * put.strike;
-        values[row] = exercised || put.expiry == 0 ? paid : price;
+        if (routes[row] == ROUTE_EUROPEAN || routes[row] == ROUTE_GRID) continue;
+        Option option = option_at(CONTRACTS, row);
+        int eventful;
+        values[row] = price_of(option, risky_spot(CONTRACTS, row, option, &eventful), values[row]);
     }
 }

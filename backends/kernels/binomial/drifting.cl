@@ -48,7 +48,7 @@ KERNEL value_drifting(VALUING_ARGUMENTS, int max_radius, GLOBAL Node *scratch) {
     for (int slot = GROUP_IN_GRID; slot < count; slot += GRID_SIZE) {
         // An empty slot runs along, briefly: PoCL miscompiles a jump over the barriers.
         int row = ROW_IN_SLOT(slot);
-        Lattice lattice = lattices[max(row, 0)];
+        Lattice lattice = lattice_or_idle(lattices, row);
         real deviations = sqrt(BAND_DEVIATIONS * BAND_DEVIATIONS + 2 * log_growth(lattice, steps));
         int radius = min(max_radius, (int)(0.5f * deviations * sqrt((real)steps)) + 2);
         int width = 2 * radius + 2;

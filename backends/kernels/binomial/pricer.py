@@ -1,14 +1,17 @@
 """The pricer of the OpenCL and CUDA backends: moves a shard to the device and back."""
 
 import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from equikern.backends.kernels.binomial.programs import LATTICE_FIELDS, main_program
+from equikern.backends.kernels import elementwise
+from equikern.backends.kernels.binomial.programs import LATTICE_FIELDS, grid_program, main_program
+from equikern.backends.kernels.binomial.sweeper import Sweeper
 from equikern.backends.kernels.binomial.valuer import Valuer
 from equikern.backends.kernels.device import KernelDevice
 from equikern.backends.kernels.launch import Launcher
-from equikern.core.binomial import Contracts, Lattices, PricingJob
+from equikern.core.binomial import TREES, Contracts, Lattices, PricingJob, Stretches
 from equikern.core.devices import Array, Capabilities
 from equikern.core.jobs import Estimate
 from equikern.core.options import Options
@@ -17,7 +20,8 @@ _CONTRACT_ARRAYS = (
     *("call", "american", "spot", "strike"),
     *("expiry", "rate", "dividend_yield", "volatility"),
 )
-"""In the order of CONTRACT_ARGUMENTS in contracts.cl."""
+_EVENT_ARRAYS = ("bermudan", "times", "dividends", "exercise_dates")
+"""In the order of CONTRACT_ARGUMENTS in contracts.h."""
 
 _COMPILE_SECONDS = 0.5
 """With the driver's cache warm, as it is on all but the first run."""
@@ -34,43 +38,76 @@ class KernelPricer:
         self._device = device
         self._capabilities = capabilities
         self._launcher = Launcher(device, capabilities, options)
-        self._valuers = {
-            real: Valuer(self._launcher, capabilities, real)
-            for real in (np.dtype(np.float64), np.dtype(np.float32))
-        }
+        reals = (np.dtype(np.float64), np.dtype(np.float32))
+        self._valuers = {real: Valuer(self._launcher, capabilities, real) for real in reals}
+        self._sweepers = {real: Sweeper(self._launcher, capabilities, real) for real in reals}
 
     def estimate(self, job: PricingJob) -> Estimate:
         device, capabilities = self._device, self._capabilities
         speed = _NODES_PER_SECOND.get(device.kind, _NODES_PER_SECOND["gpu"])
         units = max(1, min(job.count, device.hardware.compute_units))
-        nodes = job.steps * _WINDOW_NODES * math.sqrt(job.steps)
-        seconds = _CALL_SECONDS + job.count * (_ROW_SECONDS + nodes / speed / units)
+        nodes = job.steps * _WINDOW_NODES * math.sqrt(job.steps) * (1 if job.plain else 2)
+        seconds = job.rollbacks * (
+            _CALL_SECONDS + job.count * (_ROW_SECONDS + nodes / speed / units)
+        )
         if job.count <= 1:  # even a warm device may have to compile for this option's route
             return Estimate(seconds, math.inf)
         real = np.dtype(np.float64 if job.float64 else np.float32)
         warm = device.has_compiled(main_program(real, capabilities.simd, capabilities.float64))
+        warm &= (
+            job.plain
+            or not capabilities.float64
+            or device.has_compiled(grid_program(real, capabilities.simd))
+        )
         return Estimate(seconds, 0.0 if warm else _COMPILE_SECONDS)
 
     def roll_back(self, lattices: Lattices) -> Array:
         device, real = self._device, lattices.dtype
         fields = [lattices.log_moneyness, lattices.drift, lattices.spread]
         fields += [lattices.up_probability - 0.5, lattices.rate, lattices.american]
+        fields += [device.xp.zeros_like(lattices.rate)] * (LATTICE_FIELDS - len(fields))
         packed = device.xp.stack([field.astype(real) for field in fields], axis=1)
-        values = self._valuers[real].value(device.upload(packed), len(packed), lattices.steps)
-        return device.as_array(values)
+        steps, valuer = lattices.steps, self._valuers[real]
+        valued = valuer.value("choose_routes", (steps,), device.upload(packed), steps, False)
+        return device.as_array(valued.values)
+
+    def sweep(self, stretches: Stretches) -> Array:
+        return self._sweepers[stretches.dtype].sweep(stretches)
 
     def price_contracts(self, contracts: Contracts) -> Array | None:
-        if not self._capabilities.float64 or contracts.tree != "crr":
+        if not self._capabilities.float64:
             return None
-        device, launcher = self._device, self._launcher
+        device, launcher, given = self._device, self._launcher, self._upload(contracts)
         count, real, valuer = contracts.count, contracts.dtype, self._valuers[contracts.dtype]
-        arrays = [getattr(contracts, name) for name in _CONTRACT_ARRAYS]
-        varying = sum((array.size > 1) << position for position, array in enumerate(arrays))
-        given = (*map(device.upload, arrays), varying, count)
-        groups = launcher.groups_for(count)
-
         lattices = device.empty(count * LATTICE_FIELDS, real)
-        launcher.launch(valuer.kernel("build_lattices"), groups, *given, contracts.steps, lattices)
-        values = valuer.value(lattices, count, contracts.steps)
-        launcher.launch(valuer.kernel("scale_to_prices"), groups, *given, values)
-        return device.as_array(values)
+        valued = valuer.value("build_lattices", given, lattices, contracts.steps, contracts.smooth)
+        if valued.any_rolled_back:
+            arguments = (*given, count, valued.routes, valued.values)
+            launcher.launch(
+                valuer.kernel("scale_to_prices"), launcher.groups_for(count), *arguments
+            )
+        if valued.any_on_grids:
+            self._sweepers[real].price(contracts, given, valued)
+        on_host = isinstance(contracts.spot, np.ndarray)
+        return device.as_array(valued.values) if on_host else valued.values
+
+    def fuse(
+        self, function: Callable[..., Sequence[Array]], *arguments: Array
+    ) -> Sequence[Array] | None:
+        # Beside a CPU's rollbacks, NumPy's passes cost less than compiling would.
+        if self._capabilities.simd or not self._capabilities.float64:
+            return None
+        return elementwise.apply(self._launcher, function, arguments)
+
+    def _upload(self, contracts: Contracts) -> tuple[object, ...]:
+        """The CONTRACT_ARGUMENTS."""
+        events = contracts.events
+        arrays = [getattr(contracts, name) for name in _CONTRACT_ARRAYS]
+        arrays += [getattr(events, name) for name in _EVENT_ARRAYS] if events else []
+        varying = sum((len(array) > 1) << position for position, array in enumerate(arrays))
+        buffers = [self._device.upload(array) for array in arrays]
+        # With no events the kernels never read those arrays, so any buffer will do.
+        buffers += [] if events else buffers[:1] * len(_EVENT_ARRAYS)
+        schedule = (events.times.shape[1], int(events.escrowed)) if events else (0, 0)
+        method = (contracts.steps, TREES.index(contracts.tree), int(contracts.smooth))
+        return (*buffers, varying, *schedule, *method)

@@ -6,16 +6,35 @@ from pathlib import Path
 import numpy as np
 
 from equikern.backends.kernels.device import Program
-from equikern.core.binomial import EXERCISE_ULPS, MAX_LOG_MONEYNESS, MAX_SPREAD, MIN_SPREAD
+from equikern.core.binomial import (
+    EXERCISE_ULPS,
+    GRID_LIMITS,
+    MAX_LOG_MONEYNESS,
+    MAX_SPREAD,
+    MIN_SPREAD,
+    ROW_MULTIPLE,
+)
 
 ROUTE_EUROPEAN = 0
+ROUTE_GRID = 254
 ROUTE_DRIFTING = 255
 
-LATTICE_FIELDS = 6
+LATTICE_FIELDS = 9
 """The reals in a Lattice of lattice.h."""
+STRETCH_FIELDS = 12
+"""The reals in a Stretch of stretch.h."""
+GRID_WORDS, CROSSING_WORDS = 21, 9
+"""The sizes of the structs of grid.h, in float64s."""
 
 VECTOR_BYTES = 32
 """An AVX2 register. Narrower hardware takes each in two halves."""
+
+_ROUTES = {
+    "ROUTE_EUROPEAN": ROUTE_EUROPEAN,
+    "ROUTE_GRID": ROUTE_GRID,
+    "ROUTE_DRIFTING": ROUTE_DRIFTING,
+}
+_SPREADS = {"MIN_SPREAD": MIN_SPREAD, "MAX_SPREAD": MAX_SPREAD}
 
 
 def tile(real: np.dtype) -> int:
@@ -32,19 +51,15 @@ def vector_lanes(real: np.dtype, simd: bool) -> int:
 
 @functools.cache
 def main_program(real: np.dtype, simd: bool, float64: bool) -> Program:
-    """Every kernel but the team's. Only with `float64` can it build lattices from contracts."""
-    files = ["routes.cl", "european.cl", "drifting.cl", "solo.cl"]
-    defines: dict[str, float] = {
-        "LANES": vector_lanes(real, simd),
-        "ROUTE_EUROPEAN": ROUTE_EUROPEAN,
-        "ROUTE_DRIFTING": ROUTE_DRIFTING,
-    }
+    """What plain options need, but for teams. Only with `float64` can it read contracts."""
+    files = ["time_value.h", "lanes.h", "european.h", "routes.cl", "drifting.cl", "solo.cl"]
+    defines: dict[str, float] = {"TILE": tile(real), "LANES": vector_lanes(real, simd), **_ROUTES}
     if float64:
-        files.append("contracts.cl")
-        defines |= {
-            "MIN_SPREAD": MIN_SPREAD,
-            "MAX_SPREAD": MAX_SPREAD,
+        files += ["trees.h", "contracts.h", "contracts.cl"]
+        defines |= _SPREADS | {
             "MAX_LOG_MONEYNESS": MAX_LOG_MONEYNESS,
+            "MAX_GRID_DEVIATION": GRID_LIMITS[real][0],
+            "MAX_GRID_GROWTH": GRID_LIMITS[real][1],
             "EXERCISE_ROUNDING": EXERCISE_ULPS * float(np.finfo(real).eps),
         }
     return _program(files, real, defines)
@@ -53,9 +68,35 @@ def main_program(real: np.dtype, simd: bool, float64: bool) -> Program:
 @functools.cache
 def team_program(real: np.dtype, mailbox: int) -> Program:
     """For groups of up to `mailbox` threads that trade through local memory; 0 for shuffles."""
-    return _program(["team.cl"], real, {"MAILBOX": mailbox})
+    files = ["time_value.h", "team.h", "team.cl"]
+    return _program(files, real, {"TILE": tile(real), "MAILBOX": mailbox})
+
+
+@functools.cache
+def grid_program(real: np.dtype, simd: bool) -> Program:
+    """All but the sweeping, for options on grids. It needs float64."""
+    headers = ["stretch.h", "trees.h", "contracts.h", "grid.h", "windows.h"]
+    defines: dict[str, float] = {**_rows(simd), **_ROUTES, **_SPREADS}
+    defines["GRID_ROUNDING"] = 64 * float(np.finfo(np.float64).eps)
+    return _program([*headers, "rows.cl", "grids.cl"], real, defines)
+
+
+@functools.cache
+def solo_sweep_program(real: np.dtype, simd: bool) -> Program:
+    defines: dict[str, float] = {**_rows(simd), "LANES": vector_lanes(real, simd)}
+    return _program(["stretch.h", "lanes.h", "sweep_solo.cl"], real, defines)
+
+
+@functools.cache
+def team_sweep_program(real: np.dtype, mailbox: int) -> Program:
+    files = ["stretch.h", "team.h", "sweep_team.cl"]
+    return _program(files, real, {**_rows(False), "MAILBOX": mailbox})
+
+
+def _rows(simd: bool) -> dict[str, float]:
+    return {"TILE": ROW_MULTIPLE, "INTERLEAVED": int(not simd)}
 
 
 def _program(files: list[str], real: np.dtype, defines: dict[str, float]) -> Program:
-    paths = (Path(__file__).with_name(name) for name in ("lattice.h", "time_value.h", *files))
-    return Program(tuple(paths), real, (("TILE", tile(real)), *defines.items()))
+    paths = (Path(__file__).with_name(name) for name in ("lattice.h", "steps.h", *files))
+    return Program(tuple(paths), real, tuple(defines.items()))

@@ -24,7 +24,7 @@ FUNCTION real edge_distance(real highest_source, real mean_move, real deviations
 }
 
 FUNCTION Window window_of(Lattice lattice, int steps) {
-    Step step = step_of(lattice);
+    Step step = step_of(lattice.spread, lattice.tilt, lattice.rate);
     // About a hundredth of the sum of the sources along a path is at stake at the edge.
     real at_stake = 0.01f * (lattice.spread * sqrt((real)steps) +
                              steps * (fabs(step.strike_loss) + fabs(step.stock_loss)));
@@ -46,19 +46,26 @@ FUNCTION Window window_of(Lattice lattice, int steps) {
     return window;
 }
 
-// A route is ROUTE_EUROPEAN, ROUTE_DRIFTING, or the number of tiles that cover the window.
-KERNEL choose_routes(GLOBAL const Lattice *lattices, int count, int steps, GLOBAL Window *windows,
-                     GLOBAL uchar *routes) {
-    FOR_EACH_ITEM(row, count) {
-        Lattice lattice = lattices[row];
-        int route = lattice.american != 0 ? ROUTE_DRIFTING : ROUTE_EUROPEAN;
-        if (lattice.american != 0 && lattice.drift == 0 &&
-            lattice.spread <= MAX_STATIONARY_SPREAD &&
-            fabs(2 * lattice.tilt) * sqrt((real)steps) <= MAX_MEAN_TRAVEL) {
-            Window window = window_of(lattice, steps);
-            route = min((nodes_in(window) + TILE - 1) / TILE, ROUTE_DRIFTING);
-            windows[row] = window;
-        }
-        routes[row] = route;
+// A route is ROUTE_EUROPEAN, ROUTE_GRID, ROUTE_DRIFTING, or the tiles that cover the window.
+FUNCTION int route_of(Lattice lattice, int steps, GLOBAL Window *chosen) {
+    int kind = (int)lattice.kind, otherwise = kind == AMERICAN ? ROUTE_DRIFTING : ROUTE_GRID;
+    if (kind == EUROPEAN) return ROUTE_EUROPEAN;
+    if (kind == EVENTFUL || lattice.drift != 0 || lattice.spread > MAX_STATIONARY_SPREAD ||
+        fabs(2 * lattice.tilt) * sqrt((real)steps) > MAX_MEAN_TRAVEL)
+        return otherwise;
+    Window window = *chosen = window_of(lattice, steps);
+    int tiles = (nodes_in(window) + TILE - 1) / TILE;
+    return tiles < ROUTE_GRID ? tiles : otherwise;
+}
+
+// The arguments that a kernel which chooses routes ends with. It values European options at once.
+#define ROUTING_ARGUMENTS \
+    int first, int count, GLOBAL Lattice *lattices, GLOBAL Window *windows, GLOBAL uchar *routes, \
+        GLOBAL real *values
+
+KERNEL choose_routes(int steps, ROUTING_ARGUMENTS) {
+    FOR_EACH_ITEM(item, count) {
+        int row = first + item, route = routes[row] = route_of(lattices[row], steps, windows + row);
+        if (route == ROUTE_EUROPEAN) values[row] = european_value(lattices[row], steps);
     }
 }

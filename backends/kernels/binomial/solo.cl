@@ -1,24 +1,5 @@
-// Rolls back the time value with one thread an option, in vectors of LANES: the shape for a CPU.
-// With LANES = 1 it serves devices and work groups in which threads cannot share an option.
-//
-// Each lane holds a run of `depth` consecutive nodes, and vector i holds the i-th of every run.
-// So neighbours are whole vectors, and only the ends of the runs cross lanes, once a step. A pass
-// takes two steps, from the even levels over the odd ones and back, and stores only the even.
-
-#if LANES == 1
-typedef real vector;
-#define FROM_NEXT_LANE(v) (v)
-#define FROM_PREVIOUS_LANE(v) (v)
-#else
-typedef real vector __attribute__((ext_vector_type(LANES)));
-#if LANES == 4
-#define FROM_NEXT_LANE(v) (v).s1230
-#define FROM_PREVIOUS_LANE(v) (v).s3012
-#elif LANES == 8
-#define FROM_NEXT_LANE(v) (v).s12345670
-#define FROM_PREVIOUS_LANE(v) (v).s70123456
-#endif
-#endif
+// Rolls back the time value with one thread an option, in vectors. A pass takes two steps, from
+// the even levels over the odd ones and back, and stores only the even.
 
 // What wraps round from the first lane meets the source of minus infinity above the window.
 typedef struct {
@@ -26,10 +7,6 @@ typedef struct {
     vector even_source;  // at that level
     vector odd_source;   // one level up
 } Cell;
-
-#define OR_EXERCISE(waiting) LARGER(waiting, (vector)0)
-
-FUNCTION GLOBAL real *lanes_of(GLOBAL vector *v) { return (GLOBAL real *)v; }
 
 FUNCTION void take_two_steps(GLOBAL Cell *cells, int depth, vector down, vector up) {
     GLOBAL Cell *last = cells + depth - 1;
@@ -50,7 +27,7 @@ FUNCTION void take_two_steps(GLOBAL Cell *cells, int depth, vector down, vector 
     last->time_value = OR_EXERCISE(waiting);
 }
 
-KERNEL value_solo(VALUING_ARGUMENTS, GLOBAL const Window *windows, int max_depth,
+KERNEL value_solo(VALUING_ARGUMENTS, GLOBAL const Window *windows, int smooth, int max_depth,
                   GLOBAL Cell *scratch) {
     FOR_EACH_ITEM(slot, count) {
         int row = ROW_IN_SLOT(slot);
@@ -58,15 +35,22 @@ KERNEL value_solo(VALUING_ARGUMENTS, GLOBAL const Window *windows, int max_depth
         GLOBAL Cell *cells = scratch + (i64)THREAD_IN_GRID * max_depth;
         Lattice lattice = lattices[row];
         Window window = windows[row];
-        Step step = step_of(lattice);
+        Step step = step_of(lattice.spread, lattice.tilt, lattice.rate);
         Kink kink = kink_of(lattice, step, window);
         int depth = (nodes_in(window) + LANES - 1) / LANES;
 
+        int left = steps - smooth;
+        LastStep last = last_step_of(lattice);
+        real below = 0;
         for (int lane = 0; lane < LANES; lane++) {
             for (int i = 0; i < depth; i++) {
                 int level = window.bottom + 2 * (lane * depth + i);
                 real source = source_at(level, lattice, step, window, kink);
-                lanes_of(&cells[i].time_value)[lane] = before_passes(source, steps);
+                real above =
+                    smooth ? first_time_value(level + (left & 1), lattice, last, window) : 0;
+                real carried = carried_in(below, above, step, left);
+                lanes_of(&cells[i].time_value)[lane] = before_passes(carried, source, left);
+                below = above;
                 lanes_of(&cells[i].even_source)[lane] = source;
                 source = source_at(level + 1, lattice, step, window, kink);
                 lanes_of(&cells[i].odd_source)[lane] = source;
@@ -74,7 +58,7 @@ KERNEL value_solo(VALUING_ARGUMENTS, GLOBAL const Window *windows, int max_depth
         }
 
         real down_carried = 0, up_carried = 0;
-        for (int pass = 0; pass < steps / 2; pass++) {
+        for (int pass = 0; pass < left / 2; pass++) {
             vector down = next_weight(step.down, &down_carried);
             vector up = next_weight(step.up, &up_carried);
             take_two_steps(cells, depth, down, up);

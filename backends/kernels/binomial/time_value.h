@@ -18,24 +18,6 @@ typedef struct {
 // The even levels that a kernel must hold, so that the odd level above the last is outside.
 FUNCTION int nodes_in(Window window) { return (window.top - window.bottom + 3) / 2; }
 
-// One step's weights, as offsets from 1/2 so that float32 holds them accurately.
-typedef struct {
-    real down, up;
-    real strike_loss;  // 1 - the discount factor
-    real stock_loss;   // 1 - the discounted growth of the spot
-} Step;
-
-FUNCTION Step step_of(Lattice lattice) {
-    real loss = -expm1(-lattice.rate);
-    real rise = expm1(lattice.spread), fall = rise / (1 + rise);
-    Step step;
-    step.down = -lattice.tilt - loss * (0.5f - lattice.tilt);
-    step.up = lattice.tilt - loss * (0.5f + lattice.tilt);
-    step.strike_loss = loss;
-    step.stock_loss = loss - (1 - loss) * (0.5f * rise * fall + lattice.tilt * (rise + fall));
-    return step;
-}
-
 // The two levels either side of the strike, where the payoff bends, have sources of their own.
 typedef struct {
     int level;  // the highest in the money
@@ -64,25 +46,43 @@ FUNCTION real source_at(int level, Lattice lattice, Step step, Window window, Ki
     return level == kink.level ? source + kink.extra : source;
 }
 
-// A pass takes two steps, from even levels to even levels. An odd count starts with one more.
-FUNCTION real before_passes(real source, int steps) { return steps & 1 ? LARGER(source, 0) : 0; }
+// The Black-Scholes step of a smooth lattice, with losses like those of a Step.
+typedef struct {
+    real strike_loss, stock_loss;
+} LastStep;
 
-// The weight for the next pass. Rounding it the same way a thousand times would cost float32 two
-// digits, so the error is carried over to the next pass instead.
-FUNCTION real next_weight(real offset, real *carried) {
-#if REAL_BYTES == 8
-    return 0.5f + offset;
-#else
-    real wanted = offset + *carried, weight = 0.5f + wanted;
-    *carried = wanted - (weight - 0.5f);
-    return weight;
-#endif
+FUNCTION LastStep last_step_of(Lattice lattice) {
+    LastStep last = {-expm1(-lattice.last_rate), -expm1(lattice.last_growth - lattice.last_rate)};
+    return last;
 }
 
-// What waiting is worth at a node, before the choice to exercise. For scalars and vectors.
-#define WAITING(down, below, up, above, source) \
-    MULTIPLY_ADD(down, below, MULTIPLY_ADD(up, above, source))
+// The time value where a smooth lattice starts.
+FUNCTION real first_time_value(int level, Lattice lattice, LastStep last, Window window) {
+    if (level < window.bottom || level > window.top) return 0;
+    real log_spot = MULTIPLY_ADD((real)level, lattice.spread, lattice.log_moneyness), gain;
+    real log_forward = log_spot + lattice.last_growth;
+    if (fabs(log_spot) < strike_reach(lattice) + fabs(lattice.last_growth)) {
+        real waiting = payoff(log_forward) + crossing_value(log_forward, lattice.last_deviation);
+        gain = MULTIPLY_ADD(waiting, -last.strike_loss, waiting - payoff(log_spot));
+    } else if (log_spot > 0 || last.strike_loss >= LARGER(last.stock_loss, 0)) {
+        gain = 0;
+    } else {
+        gain = MULTIPLY_ADD(last.stock_loss, exp(log_spot), -last.strike_loss);
+    }
+    return LARGER(gain, 0);
+}
+
+// A pass takes two steps, from even levels to even levels, so an odd count starts with one more.
+// This is all of that step but its source. `below` and `above` are first time values: at the
+// levels either side, or with an even count, at the level two down and at this one.
+FUNCTION real carried_in(real below, real above, Step step, int steps) {
+    return steps & 1 ? WAITING(0.5f + step.down, below, 0.5f + step.up, above, REAL(0)) : above;
+}
+
+FUNCTION real before_passes(real carried, real source, int steps) {
+    return steps & 1 ? LARGER(carried + source, 0) : carried;
+}
 
 FUNCTION real value_at_root(Lattice lattice, real time_value) {
-    return payoff(lattice.log_moneyness) + (time_value > 1e-37f ? time_value : 0);
+    return payoff(lattice.log_moneyness) + (time_value > LEAST_TIME_VALUE ? time_value : 0);
 }

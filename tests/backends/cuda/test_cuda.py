@@ -7,7 +7,7 @@ import equikern as ek
 from equikern.backends.kernels.device import Geometry, Program
 from equikern.core import registry
 from tests.processes import run_python
-from tests.samples import PUT, assert_close, standard_batch
+from tests.samples import PUT, assert_close, eventful_batch, standard_batch
 
 DESCRIBE = """
     (cuda,) = [device for device in ek.devices() if device.name == "cuda"]
@@ -54,6 +54,23 @@ def test_cupy_arrays_stay_on_their_device(cupy, backend):
     prices = ek.price(**batch | on_gpu, backend=backend)
     assert prices.device == on_gpu["strike"].device
     assert_close(prices.get(), ek.price(**batch, backend="numpy"), batch)
+
+
+@pytest.mark.parametrize("backend", ["cuda", "numpy"])
+def test_greeks_and_volatilities_stay_on_the_device(cupy, backend, monkeypatch):
+    batch = eventful_batch(300) | {"volatility": standard_batch(300)["volatility"] + 0.1}
+    numbers = {name: v for name, v in batch.items() if np.ndim(v) and v.dtype.kind == "f"}
+    terms = batch | {name: cupy.asarray(value) for name, value in numbers.items()}
+    terms |= {"steps": 200, "backend": backend}
+    fetched, fetch = [], cupy.asnumpy
+    monkeypatch.setattr(cupy, "asnumpy", lambda array: fetched.append(array.dtype) or fetch(array))
+    greeks, volatility = ek.greeks(**terms), terms.pop("volatility")
+    found = ek.implied_volatility(price=greeks.price, **terms)
+    assert {type(result) for result in (*greeks, *found)} == {cupy.ndarray}
+    assert (np.dtype(float) in fetched) == (backend == "numpy")
+    assert float(abs(found.volatility - volatility)[greeks.vega > 1].max()) < 1e-6
+    expected = ek.greeks(**batch, steps=200, backend="numpy")
+    np.testing.assert_allclose(cupy.stack(greeks).get(), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (1,)])

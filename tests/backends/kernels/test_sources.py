@@ -6,17 +6,26 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from equikern.backends.kernels.binomial.programs import main_program, team_program
+from equikern.backends.kernels.binomial import programs
 from equikern.backends.kernels.device import Program
 from tests.processes import ROOT
 
 SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
-WITHOUT_FLOAT64 = [main_program(SINGLE, False, False), *(team_program(SINGLE, m) for m in (0, 256))]
-WITH_FLOAT64 = [main_program(real, False, True) for real in (SINGLE, DOUBLE)]
-WITH_FLOAT64 += [team_program(DOUBLE, mailbox) for mailbox in (0, 256, 1024)]
 
+
+def teams(real, *mailboxes):
+    makers = (programs.team_program, programs.team_sweep_program)
+    return [make(real, mailbox) for make in makers for mailbox in mailboxes]
+
+
+WITHOUT_FLOAT64 = [programs.main_program(SINGLE, False, False), *teams(SINGLE, 0, 256)]
+WITHOUT_FLOAT64 += [programs.solo_sweep_program(SINGLE, False)]
+WITH_FLOAT64 = [programs.main_program(real, False, True) for real in (SINGLE, DOUBLE)]
+WITH_FLOAT64 += [programs.grid_program(real, False) for real in (SINGLE, DOUBLE)]
+WITH_FLOAT64 += [programs.solo_sweep_program(DOUBLE, False), *teams(DOUBLE, 0, 256, 1024)]
 
 EXAMPLES = [Program((file,), SINGLE) for file in Path(ROOT, "examples").rglob("*.cl")]
+EXAMPLES += [Program((Path(ROOT, "backends/cuda/extremes.cl"),), DOUBLE)]
 
 
 def label(program):

@@ -12,7 +12,15 @@ from equikern.backends.kernels import launch
 from equikern.backends.kernels.binomial import valuer
 from equikern.core import registry, selection
 from tests.processes import run_python
-from tests.samples import PUT, assert_close, full_trees, mixed_batch, standard_batch
+from tests.samples import (
+    PUT,
+    assert_close,
+    eventful_batch,
+    full_trees,
+    mixed_batch,
+    refined_trees,
+    standard_batch,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::equikern.AccuracyWarning")
 
@@ -82,11 +90,52 @@ def test_weaker_devices_give_the_same_bits(kernel_device, options, kernel, dtype
     assert {name for name, _ in launches} & {"value_team", "value_solo"} == {kernel}
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize(
+    ("options", "kernel"),
+    [
+        ({"simd": False}, "sweep_team"),
+        ({"simd": False, "scatter": False, "chunk": 40}, "sweep_team"),
+        ({"simd": False, "local_memory": False, "work_group": (3, 5, 2)}, "sweep_solo"),
+    ],
+    ids=str,
+)
+def test_every_sweep_gives_the_same_bits(kernel_device, options, kernel, dtype, launches):
+    batch = eventful_batch(90) | {"steps": 61, "tree": "tian", "refine": "smooth"}
+    expected = ek.price(**batch, dtype=dtype, backend=kernel_device)
+    assert_close(expected, refined_trees(batch), batch, dtype)
+    launches.clear()
+    with ek.use(kernel_device, **options):
+        assert np.array_equal(ek.price(**batch, dtype=dtype), expected)
+    assert {name for name, _ in launches} & {"sweep_team", "sweep_solo"} == {kernel}
+
+
+def test_fused_formulas_agree_with_numpy(kernel_device, launches):
+    batch = eventful_batch(60) | {"steps": 50, "refine": "richardson"}
+    batch["volatility"] = standard_batch(60)["volatility"]
+    terms = {name: value for name, value in batch.items() if name != "volatility"}
+    greeks = ek.greeks(**batch, backend="numpy")
+    implied = ek.implied_volatility(price=greeks.price, **terms, backend="numpy")
+    with ek.use(kernel_device, simd=False):
+        np.testing.assert_allclose(ek.greeks(**batch), greeks, atol=1e-6)
+        np.testing.assert_allclose(
+            ek.implied_volatility(price=greeks.price, **terms), implied, atol=1e-6
+        )
+    assert "apply_formula" in dict(launches)
+
+
 def test_teams_wider_than_a_warp(kernel_device, launches):
     batch = standard_batch(3) | {"steps": 30_001}
     with ek.use(kernel_device, simd=False):
         assert_close(ek.price(**batch), ek.price(**batch, backend="numpy"), batch)
     assert "value_team" in dict(launches)
+
+
+def test_teams_wider_than_the_usual_group(kernel_device, launches):
+    batch = PUT | {"volatility": 0.05, "dividends": [(0.5, 80), (0.9, 3)], "steps": 10_000}
+    with ek.use(kernel_device, simd=False):
+        assert_close(ek.price(**batch), ek.price(**batch, backend="numpy"), batch)
+    assert dict(launches)["sweep_team"].group == (256, 1, 1)
 
 
 def test_without_float64_float32_runs_and_float64_is_declined(device):
@@ -163,16 +212,16 @@ def test_a_small_device_is_kept_within_its_limits(
     with ek.use(kernel_device, simd=False, **options):
         assert np.array_equal(ek.price(**BATCH), expected)
     names = [name for name, _ in launches]
-    assert names.count("choose_routes") > 1 if limit == "max_allocation" else "value_solo" in names
+    assert names.count("build_lattices") > 1 if limit == "max_allocation" else "value_solo" in names
     with pytest.raises(ek.Unsupported, match="can allocate"):
         device.empty(small.max_allocation, np.dtype(float))
 
 
 def test_short_launches_change_nothing(kernel_device, monkeypatch, launches):
-    batch = mixed_batch(3000) | {"steps": 151, "backend": kernel_device}
+    batch = mixed_batch(3000) | {"steps": 151, "dtype": "float32", "backend": kernel_device}
     expected = ek.price(**batch)
     monkeypatch.setattr(launch, "LAUNCH_SECONDS", 1e-9)
-    monkeypatch.setattr(valuer, "_FIRST_LAUNCH_NODES", 1)
+    monkeypatch.setattr(valuer, "FIRST_LAUNCH_NODES", 1)
     monkeypatch.setattr(registry.current()[1], "_engines", {})
     launches.clear()
     assert np.array_equal(ek.price(**batch), expected)

@@ -35,3 +35,14 @@ def test_the_result_lies_where_the_input_did(to_device, backend, view):
 def test_a_bad_entry_is_named(to_device):
     with pytest.raises(ek.InputError, match=r"strike\[1\] is -2"):
         ek.price(**PUT | {"strike": to_device(np.array([1.0, -2.0]))})
+
+
+@pytest.mark.parametrize("simd", [True, False])
+def test_so_do_greeks_and_implied_volatilities(to_device, simd):
+    terms = PUT | {"strike": to_device(np.array([95.0, 105.0])), "steps": 50}
+    terms |= {"dividends": to_device(np.array([[0.5, 1.0]]))}
+    with ek.use(simd=simd):
+        greeks, volatility = ek.greeks(**terms), terms.pop("volatility")
+        found = ek.implied_volatility(price=greeks.price, **terms)
+    assert {type(result) for result in (*greeks, *found)} == {type(terms["strike"])}
+    assert found.volatility.get() == pytest.approx([volatility] * 2, abs=1e-6)

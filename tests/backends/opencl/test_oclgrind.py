@@ -28,9 +28,15 @@ device._pool = types.SimpleNamespace(allocate=exact)
 EVERY_KERNEL = """
 def check(count, steps, dtype="float64", **options):
     batch = mixed_batch(count) | {"steps": steps}
+    eventful = eventful_batch(7) | {"steps": steps // 3 + 1, "refine": [None, "smooth"][steps % 2]}
     with ek.use("opencl", **options):
         assert_close(ek.price(**batch, dtype=dtype), full_trees(**batch), batch, dtype)
+        assert_close(ek.price(**eventful, dtype=dtype), refined_trees(eventful), eventful, dtype)
 
+with ek.use("opencl", work_group=4):
+    terms = standard_batch(3) | {"steps": 9, "refine": "richardson"}
+    quotes, volatility = ek.greeks(**terms).price, terms.pop("volatility")
+    assert np.allclose(ek.implied_volatility(price=quotes, **terms).volatility, volatility)
 check(21, 41)
 check(21, 1, work_group=8)
 check(21, 90, work_group=(3, 2, 2), grid=(1, 2))
@@ -70,8 +76,16 @@ def test_no_kernel_races_or_overruns(oclgrind):
     output, complaints = oclgrind(EVERY_KERNEL)
     assert complaints == ""
     assert output.split() == [
-        *("build_lattices", "choose_routes", "scale_to_prices"),
-        *("value_drifting", "value_european", "value_solo", "value_team"),
+        *("apply_formula", "blur_rows", "build_grids", "build_lattices", "choose_routes"),
+        *(
+            "fill_rows",
+            "order_rows",
+            "plan_stretches",
+            "read_roots",
+            "scale_to_prices",
+            "sweep_solo",
+        ),
+        *("sweep_team", "value_drifting", "value_solo", "value_team"),
     ]
 
 

@@ -1,12 +1,14 @@
 """Rolls each lattice back over a band of nodes around its mean path, in compiled loops."""
 
 import math
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
 
-from equikern.plugin import Estimate, Lattices, PricingJob
+from equikern.plugin import Estimate, Lattices, PricingJob, Stretches
+from equikern_numba.stretches import sweep_rows
 
 BAND_DEVIATIONS = 7.5
 """A path leaves this band with a probability of about 1e-13."""
@@ -24,7 +26,9 @@ class NumbaPricer:
     def estimate(self, job: PricingJob) -> Estimate:
         nodes = job.count * job.steps * min(job.steps, BAND_DEVIATIONS * math.sqrt(job.steps))
         seconds = 3e-4 + nodes / _NODES_PER_SECOND / max(1, min(self._threads, job.count))
-        return Estimate(seconds, 0.0 if _value_rows.signatures else _COMPILE_SECONDS)
+        return Estimate(
+            job.rollbacks * seconds, 0.0 if _value_rows.signatures else _COMPILE_SECONDS
+        )
 
     def roll_back(self, lattices: Lattices) -> np.ndarray:
         values = np.empty(len(lattices.spread))
@@ -32,14 +36,31 @@ class NumbaPricer:
             *(lattices.log_moneyness, lattices.drift, lattices.spread),
             *(lattices.up_probability, lattices.rate, lattices.american),
         )
+        self._share_out(_value_rows, len(values), lattices.steps, values, *columns)
+        return values
+
+    def sweep(self, stretches: Stretches) -> np.ndarray:
+        values = stretches.values.copy()
+        fields = [stretches.log_spot, stretches.drift, stretches.spread, stretches.up_probability]
+        fields += [
+            stretches.rate,
+            stretches.sign,
+            stretches.strike,
+            stretches.cash,
+            stretches.growth,
+        ]
+        self._share_out(sweep_rows, len(values), stretches.steps, values, np.stack(fields, axis=1))
+        return values
+
+    def _share_out(self, function: Callable[..., None], count: int, *arguments: object) -> None:
+        """Each thread takes every so many rows."""
 
         def work(thread: int) -> None:
-            _value_rows(thread, self._threads, lattices.steps, values, *columns)
+            function(thread, self._threads, *arguments)
 
         # Unlike Numba's own thread pools, this is safe after a fork and from several threads.
         with ThreadPoolExecutor(self._threads) as pool:
-            list(pool.map(work, range(min(self._threads, len(values)))))
-        return values
+            list(pool.map(work, range(min(self._threads, count))))
 
 
 @numba.njit(nogil=True)

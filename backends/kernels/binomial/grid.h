@@ -1,0 +1,37 @@
+// An option's grid, and where its row has got to on the way back from expiry. The terms are those
+// of `Grids` in workloads/binomial/grids.py, and the state that of `_Rows` in stretches.py.
+
+typedef struct {
+    Move move;
+    double unit, origin, strike, sign, rate, growth, deviation, least_kept;
+    double risky;  // the spot on the tree, in money
+    double rise;   // the ratio of neighbouring spots, less 1
+    double most_slope;
+    double paid, held, ruined;
+    int american, bottom, tiles;
+    int step, level, side;
+} Grid;
+
+// What rows.cl must do to a row, and with what.
+enum { LEAVE, START, START_SMOOTHLY, CROSS };
+
+typedef struct {
+    double height;          // the log spot of the new node 0, less the origin
+    double later_height;    // that of the old one
+    double later_spot;      // of the old node 0
+    double cash, later_cash;
+    double dividend;        // over the spot of the old node 0
+    double ruined;
+    int action, lift;
+    int exercisable, blurred;  // at most one: blur_rows takes the second kind of choice
+} Crossing;
+
+FUNCTION double positive_part(double x) { return x > 0 ? x : 0; }
+
+FUNCTION double share_of(Event event, double risky, int escrowed) {
+    return escrowed || event.present_value == 0 ? 0 : fmin(event.present_value / risky, 1e30);
+}
+
+FUNCTION double log_kept(double paid, double least_kept) {
+    return paid == 0 ? 0 : log(fmax(1 - paid, least_kept));
+}

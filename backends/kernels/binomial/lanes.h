@@ -1,0 +1,29 @@
+// Vectors of LANES nodes, for one thread an option: the shape for a CPU. With LANES = 1 it serves
+// devices and work groups in which threads cannot share an option.
+//
+// Each lane holds a run of consecutive nodes, and vector i holds the i-th of every run. So
+// neighbours are whole vectors, and only the ends of the runs cross lanes, once a step.
+
+#if LANES == 1
+typedef real vector;
+#define FROM_NEXT_LANE(v) (v)
+#define FROM_PREVIOUS_LANE(v) (v)
+#define FIRST_LANE(v) (v)
+#define LAST_LANE(v) (v)
+#else
+typedef real vector __attribute__((ext_vector_type(LANES)));
+#define FIRST_LANE(v) (v).s0
+#if LANES == 4
+#define FROM_NEXT_LANE(v) (v).s1230
+#define FROM_PREVIOUS_LANE(v) (v).s3012
+#define LAST_LANE(v) (v).s3
+#elif LANES == 8
+#define FROM_NEXT_LANE(v) (v).s12345670
+#define FROM_PREVIOUS_LANE(v) (v).s70123456
+#define LAST_LANE(v) (v).s7
+#endif
+#endif
+
+#define OR_EXERCISE(waiting) LARGER(waiting, (vector)0)
+
+FUNCTION GLOBAL real *lanes_of(GLOBAL vector *v) { return (GLOBAL real *)v; }

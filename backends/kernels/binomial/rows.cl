@@ -1,0 +1,160 @@
+// Fills rows at expiry, and takes them across events: one thread a tile. The rows are as stretch.h
+// describes them. This is workloads/binomial/rows.py on the device; change the two together.
+
+// One thread's part of a row.
+typedef struct {
+    GLOBAL real *nodes;
+    int first, width;
+    double height, spot;  // of its first node
+    double gap;           // the log of the ratio of neighbouring spots
+    double fixed;         // exercise pays `sign * spot + fixed`
+} Tile;
+
+FUNCTION void start_tile(Tile tile, Grid grid, int smooth) {
+    double discount = smooth ? exp(-grid.rate) : 1, growth = smooth ? exp(grid.growth) : 1;
+    double log_forward = smooth ? grid.origin + tile.height + grid.growth - log(grid.strike) : 0;
+    double spot = tile.spot;
+    for (int i = 0; i < TILE; i++, spot += spot * grid.rise) {
+        double value = positive_part(grid.sign * (spot * growth - grid.strike));
+        if (smooth) value += grid.strike * crossing_value(log_forward + i * tile.gap, grid.deviation);
+        value = discount * value - grid.american * (grid.sign * spot + tile.fixed);
+        tile.nodes[place_of(i, tile.width)] = positive_part(value);
+    }
+}
+
+// What a row holds for a node of this value, once the holder has chosen.
+FUNCTION double held_for(double value, double spot, Tile tile, Grid grid, Crossing crossing) {
+    double paid = grid.sign * spot + tile.fixed;
+    if (crossing.exercisable && paid > value) value = paid;
+    return grid.american ? value - paid : value;
+}
+
+// Across an event that leaves the spot where it is.
+FUNCTION void carry_tile(Tile tile, Grid grid, Crossing crossing, GLOBAL const real *later) {
+    double sign = grid.sign * grid.american, spot = tile.spot;
+    int last = grid.tiles * TILE - 1;
+    for (int i = 0; i < TILE; i++, spot += spot * grid.rise) {
+        int node = tile.first + i + crossing.lift;
+        double held = later[place_of(node - (node > last), tile.width)];
+        if (node > last) held += (1 + grid.rise) * (held - later[place_of(last - 1, tile.width)]);
+        double value = held + sign * (spot + crossing.later_cash - grid.strike);
+        tile.nodes[place_of(i, tile.width)] = held_for(value, spot, tile, grid, crossing);
+    }
+}
+
+FUNCTION double magnitude(double x) { return x < 0 ? -x : x; }
+
+FUNCTION double between(double x, double least, double most) {
+    return x < least ? least : x > most ? most : x;
+}
+
+// The pair of nodes between which a spot lies.
+typedef struct {
+    int index;
+    double start, per_width;  // its lower spot, and 1 over its width, in spots of node 0
+} Cell;
+
+// Starting from the last node's cell saves a log, an exp and a division.
+FUNCTION Cell find_cell(double ratio, Cell near, Tile tile, Grid grid, double fall) {
+    int highest = grid.tiles * TILE - 2;
+    for (int tries = 0; near.index >= 0 && tries < 3; tries++) {
+        double end = near.start + near.start * grid.rise;
+        if (ratio < end || near.index == highest) return near;
+        near.index++;
+        near.start = end;
+        near.per_width *= fall;
+    }
+    near.index = (int)between(log(ratio) / tile.gap, 0, highest);
+    near.start = exp(near.index * tile.gap);
+    near.per_width = 1 / (near.start * grid.rise);
+    return near;
+}
+
+#define AT(offset) later[place_of(cell.index + (offset), tile.width)]
+
+// Each node takes the later value at its spot less the dividend. That lies on the cubic in the
+// spot through four nodes, kept between the middle two; at the ends of the row, on a line.
+FUNCTION void drop_tile(Tile tile, Grid grid, Crossing crossing, GLOBAL const real *later) {
+    double sign = grid.sign * grid.american, factor = 1 + grid.rise, fall = 1 / factor;
+    double per_right = 1 / (1 + factor), per_left = factor * per_right;
+    double per_span = 1 / (1 + factor + fall);
+    double spot = tile.spot, ratio = exp(tile.height - crossing.later_height);
+    Cell cell = {-1, 0, 0};
+    for (int i = 0; i < TILE; i++, spot += spot * grid.rise, ratio += ratio * grid.rise) {
+        double value = crossing.ruined, left_over = ratio - crossing.dividend;
+        if (left_over > 0) {
+            cell = find_cell(left_over, cell, tile, grid, fall);
+            double along = (left_over - cell.start) * cell.per_width;
+            double lower_spot = crossing.later_spot * cell.start, width = lower_spot * grid.rise;
+            double held = AT(0), gain = AT(1) - held, slope = gain + sign * width, change;
+            if (cell.index == 0 || cell.index == grid.tiles * TILE - 2) {
+                change = along * between(slope, -grid.most_slope * width, grid.most_slope * width);
+            } else {
+                double left = (gain - (held - AT(-1)) * factor) * per_left;
+                double right = ((AT(2) - held - gain) * fall - gain) * per_right;
+                double bend = left + (right - left) * (along + fall) * per_span;
+                change = along * (slope + (along - 1) * bend);
+                change = between(change, -positive_part(-slope), positive_part(slope));
+            }
+            value = positive_part(held + sign * (lower_spot - grid.strike) + change);
+        }
+        tile.nodes[place_of(i, tile.width)] = held_for(value, spot, tile, grid, crossing);
+    }
+}
+
+FUNCTION Tile tile_of(int index, Grid grid, Crossing crossing, GLOBAL real *row, int width) {
+    Tile tile;
+    tile.first = TILE * index;
+    tile.width = width;
+    tile.nodes = row + place_of(tile.first, width);
+    tile.gap = 2 * grid.move.spread;
+    tile.height = crossing.height + tile.first * tile.gap;
+    tile.spot = exp(grid.origin + tile.height);
+    tile.fixed = grid.sign * (crossing.cash - grid.strike);
+    return tile;
+}
+
+#define FILLING_ARGUMENTS                                                          \
+    LISTING_ARGUMENTS, GLOBAL const Grid *grids, GLOBAL const Crossing *crossings, \
+        GLOBAL real *nodes, int width, int sides
+#define ROW(side) row_of(nodes, width, sides, slot, (side) % sides)
+
+KERNEL fill_rows(FILLING_ARGUMENTS) {
+    FOR_EACH_ITEM(item, count * (width / TILE)) {
+        int slot = item / (width / TILE), index = item % (width / TILE);
+        if (crossings[slot].action == LEAVE) continue;
+        Grid grid = grids[ROW_IN_SLOT(slot)];
+        if (index >= grid.tiles) continue;
+        Crossing crossing = crossings[slot];
+        int side = grid.side ^ crossing.blurred;
+        Tile tile = tile_of(index, grid, crossing, ROW(side), width);
+        if (crossing.action != CROSS) start_tile(tile, grid, crossing.action == START_SMOOTHLY);
+        else if (crossing.dividend == 0) carry_tile(tile, grid, crossing, ROW(side ^ 1));
+        else drop_tile(tile, grid, crossing, ROW(side ^ 1));
+    }
+}
+
+// On a smooth tree, the gain from exercise is averaged over half a node either side. Without that,
+// a price would wobble with where between two nodes exercise starts to pay.
+KERNEL blur_rows(FILLING_ARGUMENTS) {
+    FOR_EACH_ITEM(item, count * (width / TILE)) {
+        int slot = item / (width / TILE), index = item % (width / TILE);
+        if (!crossings[slot].blurred) continue;
+        Grid grid = grids[ROW_IN_SLOT(slot)];
+        if (index >= grid.tiles) continue;
+        Tile tile = tile_of(index, grid, crossings[slot], ROW(grid.side), width);
+        GLOBAL const real *held = ROW(grid.side ^ 1);
+        // An American's row holds its value less what exercise pays already.
+        double stock = grid.american ? 0 : grid.sign * tile.spot, fixed = grid.american ? 0 : tile.fixed;
+        double breadth = grid.rise + grid.rise / (1 + grid.rise);
+        for (int i = 0; i < TILE; i++, stock += stock * grid.rise) {
+            int node = tile.first + i, inner = node > 0 && node < grid.tiles * TILE - 1;
+            double value = held[place_of(node, width)], gain = stock + fixed - value;
+            double change = held[place_of(node + inner, width)] - held[place_of(node - inner, width)];
+            double reach = inner ? magnitude(stock * breadth - change) / 4 : 0;
+            double overlap = reach - magnitude(gain);
+            value += positive_part(gain) + (overlap > 0 ? overlap * overlap / (4 * reach) : 0);
+            tile.nodes[place_of(i, width)] = value;
+        }
+    }
+}

@@ -1,0 +1,38 @@
+// The weights of one step, for the kernels that roll back a value less its exercise value.
+
+// As offsets from 1/2, so that float32 holds them accurately.
+typedef struct {
+    real down, up;
+    real strike_loss;  // 1 - the discount factor
+    real stock_loss;   // 1 - the discounted growth of the spot, but for any drift
+} Step;
+
+FUNCTION Step step_of(real spread, real tilt, real rate) {
+    real loss = -expm1(-rate);
+    real rise = expm1(spread), fall = rise / (1 + rise);
+    Step step;
+    step.down = -tilt - loss * (0.5f - tilt);
+    step.up = tilt - loss * (0.5f + tilt);
+    step.strike_loss = loss;
+    step.stock_loss = loss - (1 - loss) * (0.5f * rise * fall + tilt * (rise + fall));
+    return step;
+}
+
+// The weight for the next pass. Rounding it the same way a thousand times would cost float32 two
+// digits, so the error is carried over to the next pass instead.
+FUNCTION real next_weight(real offset, real *carried) {
+#if REAL_BYTES == 8
+    return 0.5f + offset;
+#else
+    real wanted = offset + *carried, weight = 0.5f + wanted;
+    *carried = wanted - (weight - 0.5f);
+    return weight;
+#endif
+}
+
+// What waiting is worth at a node, before the choice to exercise. For scalars and vectors.
+#define WAITING(down, below, up, above, source) \
+    MULTIPLY_ADD(down, below, MULTIPLY_ADD(up, above, source))
+
+// Anything less is what a GPU's or_exercise leaves of a negative number.
+#define LEAST_TIME_VALUE 1e-37f

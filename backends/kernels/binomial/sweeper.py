@@ -1,0 +1,174 @@
+"""Sweeps rows of values back on a device, and takes contracts on grids from expiry to the root."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from equikern.backends.kernels.binomial import programs
+from equikern.backends.kernels.binomial.teams import INDEX, find_teams, sort_by_size
+from equikern.backends.kernels.binomial.valuer import FIRST_LAUNCH_NODES, Valued
+from equikern.backends.kernels.device import Buffer, Kernel
+from equikern.backends.kernels.launch import Launcher, Pace
+from equikern.core.binomial import ROW_MULTIPLE, Contracts, Stretches
+from equikern.core.devices import Array, Capabilities
+
+_MAX_ROW_BYTES = {"cpu": 2**23, "gpu": 2**28}
+"""A CPU's rows should stay in its cache. A GPU needs many at once, to keep busy to the end."""
+_NODES_PER_CROSSING = 30
+"""Taking a row across an event costs about as much as this many steps."""
+_LEAST_TIME_VALUE = 1e-37
+"""As in steps.h."""
+_WORD = np.dtype(np.float64)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """How to sweep rows of one width."""
+
+    kernel: Kernel
+    launch: Callable[[Buffer, int, Buffer, int], None]
+    """Takes the stretches, their count, the rows, and how many of those a slot has."""
+    least: int
+    most: int
+
+
+@dataclass(frozen=True)
+class _Group:
+    """Options whose rows are given one width."""
+
+    listing: tuple[Buffer, int]
+    slots: int
+    tiles: int
+
+
+class Sweeper:
+    def __init__(self, launcher: Launcher, capabilities: Capabilities, real: np.dtype) -> None:
+        self._launcher = launcher
+        self._device = launcher.device
+        self._capabilities = capabilities
+        self._real = real
+        self._paces: dict[Kernel, Pace] = defaultdict(lambda: Pace(FIRST_LAUNCH_NODES))
+
+    def sweep(self, stretches: Stretches) -> Array:
+        device, real, xp = self._device, self._real, self._device.xp
+        count, width = stretches.values.shape
+        fields = [stretches.log_spot, stretches.drift, stretches.spread]
+        fields += [stretches.up_probability - 0.5, stretches.rate, stretches.sign, stretches.strike]
+        fields += [stretches.cash, stretches.growth, stretches.steps]
+        fields += [xp.full(count, width / ROW_MULTIPLE), xp.zeros(count)]
+        packed = xp.stack([field.astype(real) for field in fields], axis=1)
+        held = stretches.values - _exercise_values(xp, stretches, 0 * stretches.steps)
+        run = width if self._capabilities.simd else ROW_MULTIPLE  # as place_of lays a row out
+        rows = held.reshape(count, -1, run).swapaxes(1, 2).astype(real, order="C")
+        plan = self._plan(width // ROW_MULTIPLE, count)
+
+        def launch(first: int, size: int) -> None:
+            part = slice(first, first + size)
+            nodes = device.upload(rows[part])
+            plan.launch(device.upload(packed[part]), size, nodes, 1)
+            rows[part] = device.as_array(nodes).reshape(size, run, -1)
+            device.finish()
+
+        work = width * float(stretches.steps.max())
+        self._paces[plan.kernel].run(launch, count, work, plan.least, plan.most)
+        held = rows.swapaxes(1, 2).reshape(count, width)
+        return held * (held > _LEAST_TIME_VALUE) + _exercise_values(xp, stretches, stretches.steps)
+
+    def price(self, contracts: Contracts, given: tuple[object, ...], valued: Valued) -> None:
+        """Fill in the prices that were left for a grid. `given` are the CONTRACT_ARGUMENTS."""
+        device, capabilities, count = self._device, self._capabilities, contracts.count
+        grids = device.empty(count * programs.GRID_WORDS, _WORD)
+        tiles, latenesses = device.empty(count, np.dtype(np.uint16)), device.empty(count, INDEX)
+        self._launch("build_grids", count, *given, count, valued.routes, grids, tiles, latenesses)
+        ordering = contracts.events and capabilities.scatter and not capabilities.simd
+        for size, rows in sort_by_size(device.download(tiles), capabilities, device.kind):
+            if ordering and rows is None:
+                rows = np.arange(count, dtype=INDEX)
+            # With no list the kernels never read `rows`, so any buffer will do.
+            listing = (latenesses, 0) if rows is None else (device.upload(rows), 1)
+            slots = count if rows is None else len(rows)
+            if ordering:
+                unordered, listing = listing[0], (device.empty(slots, INDEX), 1)
+                self._launch("order_rows", slots, unordered, slots, latenesses, listing[0])
+            self._roll_back(contracts, given, _Group(listing, slots, size), grids, valued.values)
+
+    def _roll_back(
+        self,
+        contracts: Contracts,
+        given: tuple[object, ...],
+        group: _Group,
+        grids: Buffer,
+        prices: Buffer,
+    ) -> None:
+        device, events = self._device, _events_each(contracts)
+        width, sides = group.tiles * ROW_MULTIPLE, 2 if events else 1
+        plan = self._plan(group.tiles, group.slots)
+        parts = -(-group.slots // min(plan.most, self._fitting(sides * width)))
+        most = -(-group.slots // parts)
+        nodes = device.empty(most * sides * width, self._real)
+        crossings = device.empty(most * programs.CROSSING_WORDS, _WORD)
+        stretches = device.empty(most * programs.STRETCH_FIELDS, self._real)
+
+        def launch(first: int, size: int) -> None:
+            listed, rows = (*group.listing, first, size), (nodes, width, sides)
+            for event in range(events, -1, -1):
+                self._launch(
+                    "plan_stretches", size, *given, *listed, event, grids, crossings, stretches
+                )
+                self._launch("fill_rows", size * group.tiles, *listed, grids, crossings, *rows)
+                if contracts.smooth and event < events:
+                    self._launch("blur_rows", size * group.tiles, *listed, grids, crossings, *rows)
+                plan.launch(stretches, size, nodes, sides)
+            self._launch("read_roots", size, *given, *listed, grids, *rows, prices)
+            device.finish()
+
+        work = width * (contracts.steps + _NODES_PER_CROSSING * (events + 1))
+        self._paces[plan.kernel].run(launch, group.slots, work, plan.least, most)
+
+    def _launch(self, name: str, threads: int, *arguments: object) -> None:
+        kernel = self._device.kernel(
+            programs.grid_program(self._real, self._capabilities.simd), name
+        )
+        self._launcher.launch(kernel, self._launcher.groups_for(threads), *arguments)
+
+    def _fitting(self, reals_each: int) -> int:
+        room = _MAX_ROW_BYTES.get(self._device.kind, _MAX_ROW_BYTES["gpu"])
+        room = min(room, self._capabilities.max_allocation)
+        return max(1, room // (reals_each * self._real.itemsize))
+
+    def _plan(self, tiles: int, count: int) -> _Plan:
+        launcher, capabilities, real = self._launcher, self._capabilities, self._real
+        width, program = tiles * ROW_MULTIPLE, programs.team_sweep_program
+        last: object = tiles
+        if teams := find_teams(launcher, capabilities, tiles, program, real, "sweep_team"):
+            launcher, kernel, per_group, most = teams.launcher, teams.kernel, teams.per_group, count
+        else:
+            solo = programs.solo_sweep_program(real, capabilities.simd)
+            kernel, per_group = self._device.kernel(solo, "sweep_solo"), launcher.group_size
+            grid = launcher.geometry(kernel, launcher.groups_for(count)).grid
+            at_once, fitting = min(count, math.prod(grid) * per_group), self._fitting(2 * width)
+            most = fitting if fitting < at_once else count
+            last = self._device.empty(min(at_once, fitting) * 2 * width, real)
+
+        def launch(stretches: Buffer, size: int, nodes: Buffer, sides: int) -> None:
+            launcher.launch(
+                kernel, -(-size // per_group), stretches, size, nodes, width, sides, last
+            )
+
+        return _Plan(kernel, launch, launcher.side_by_side(per_group), most)
+
+
+def _events_each(contracts: Contracts) -> int:
+    return contracts.events.times.shape[1] if contracts.events else 0
+
+
+def _exercise_values(xp: Array, stretches: Stretches, back: Array) -> Array:
+    """What exercise pays at each node, `back` steps into its stretch."""
+    lowest = stretches.log_spot - back * stretches.drift - back % 2 * stretches.spread
+    levels = 2.0 * xp.arange(stretches.values.shape[1])
+    spots = xp.exp(lowest[:, None] + levels * stretches.spread[:, None])
+    fixed = stretches.cash * xp.exp(-back * stretches.growth) - stretches.strike
+    return stretches.sign[:, None] * (spots + fixed[:, None])

@@ -1,0 +1,91 @@
+"""Sorts options by the size of team that they need, and finds how a device can run each size."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from equikern.backends.kernels.device import Kernel, Program
+from equikern.backends.kernels.launch import Launcher
+from equikern.core.devices import Capabilities
+
+INDEX = np.dtype(np.int32)
+
+_TEAM_SIZES = (4, 5, 6, 8, 10, 16, 32, 42, 64, 128, 256, 512, 2048)
+"""Each is the largest that fits its number of teams into a warp or a usual group."""
+_SOLO_SIZES = (32, 128, 512, 2048)
+"""One thread an option takes any size in its stride, but all are given room for the largest."""
+_SAMPLING = 61
+"""Sizes are counted over every so many options: a prime, so that no period of a chain fools it."""
+_TILES_PER_GROUP = {"cpu": 300, "gpu": 60_000}
+"""Running one more group costs about as much as this many idle tiles."""
+_MAX_WARP_TEAM, _MIN_MAILBOX, _MAX_TEAM = 32, 256, 512
+
+
+@dataclass(frozen=True)
+class Teams:
+    launcher: Launcher
+    kernel: Kernel
+    per_group: int
+
+
+def sort_by_size(
+    sizes: np.ndarray, capabilities: Capabilities, kind: str
+) -> Iterator[tuple[int, np.ndarray | None]]:
+    """Groups of options of like size: the largest of each, and its rows, or None for all.
+
+    Options of size 0 are left out.
+    """
+    least, most = int(sizes.min()), int(sizes.max())
+    if not most:
+        return
+    usual = _SOLO_SIZES if capabilities.simd else _TEAM_SIZES
+    ends = (0, *(end for end in usual if end < most), most)
+    stride = min(_SAMPLING, 1 + len(sizes) // 1000)
+    counts = stride * np.bincount(np.searchsorted(ends, sizes[::stride]), minlength=len(ends))
+    # From the widest down, a group takes in the next sizes while that wastes less than a new one.
+    tops, idle = [most], 0
+    for end, count in zip(ends[-2:0:-1], counts[-2:0:-1].tolist(), strict=True):
+        idle += count * (tops[-1] - end)
+        slower_kind = tops[-1] > _MAX_WARP_TEAM and count
+        if slower_kind or idle > _TILES_PER_GROUP.get(kind, _TILES_PER_GROUP["gpu"]):
+            tops, idle = [*tops, end], 0
+    if least and len(tops) == 1:
+        yield most, None
+        return
+    for high, below in itertools.pairwise((*tops, 0)):
+        if (chosen := (sizes > below) & (sizes <= high)).any():
+            yield high, list_rows(chosen, capabilities)
+
+
+def list_rows(chosen: np.ndarray, capabilities: Capabilities) -> np.ndarray:
+    if not capabilities.scatter:  # each option keeps its own slot
+        return np.where(chosen, np.arange(len(chosen)), -1).astype(INDEX)
+    return np.flatnonzero(chosen).astype(INDEX)
+
+
+def find_teams(
+    launcher: Launcher,
+    capabilities: Capabilities,
+    size: int,
+    program: Callable[[np.dtype, int], Program],
+    real: np.dtype,
+    name: str,
+) -> Teams | None:
+    """How to run the kernel `name` in teams of `size`, if the device can."""
+    if launcher.group_size < size <= _MAX_TEAM and not capabilities.simd:
+        launcher = launcher.widened(1 << (size - 1).bit_length())
+    group_size, warp_size = launcher.group_size, launcher.device.hardware.warp_size
+    if capabilities.simd or size > group_size:
+        return None
+    if size <= warp_size and group_size % warp_size == 0:
+        mailbox, teams = 0, group_size // warp_size * (warp_size // size)
+    else:
+        mailbox = max(_MIN_MAILBOX, 1 << (group_size - 1).bit_length())
+        teams = group_size // size
+        # Some drivers take more local memory than they have, without an error.
+        if 2 * mailbox * real.itemsize > capabilities.local_memory:
+            return None
+    kernel = launcher.device.kernel(program(real, mailbox), name)
+    return Teams(launcher, kernel, teams) if group_size <= kernel.max_work_group else None

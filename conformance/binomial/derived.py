@@ -1,0 +1,159 @@
+"""Greeks against Black-Scholes and the exercise region, and implied volatility against prices."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+import equikern as ek
+from equikern.conformance.binomial import cases
+from equikern.conformance.binomial.cases import PUT, Row
+from equikern.conformance.binomial.feature_cases import EVENTFUL, arguments
+from equikern.conformance.binomial.features import context_of, slack_of
+from equikern.conformance.binomial.formulas import black_scholes_greeks
+from equikern.conformance.binomial.judging import best_dtype, price, require
+from equikern.conformance.binomial.oracles import refined_tree
+from equikern.conformance.properties import Property, Target
+from equikern.core.binomial import TREES
+
+GREEK_TOLERANCE = 0.005
+VOLATILITY_TOLERANCE = 1e-6
+
+
+def greeks_match_black_scholes(target: Target, rows: Sequence[Row], tree: str) -> None:
+    """With an escrowed dividend, for which Black-Scholes is exact."""
+    rows = [{**row, "exercise": "european"} for row in rows]
+    method = {"steps": 1000, "tree": tree, "dividend_model": "escrowed"}
+    context = given, steps, dtype = context_of(arguments(rows), method, best_dtype(target))
+    got = ek.greeks(**given, steps=steps, dtype=dtype)
+    require(got.price, "==", price(*context), 0, what="that of ek.price", context=context)
+    exact = [
+        black_scholes_greeks(**{n: v for n, v in row.items() if n != "exercise"}) for row in rows
+    ]
+    for name in exact[0]:
+        wanted = np.array([each[name] for each in exact])
+        size = np.abs(wanted)
+        if name == "theta":  # it crosses 0, so it is judged by its part that cannot
+            decay = (given["volatility"] * given["spot"]) ** 2 / 2
+            size = np.maximum(size, decay * np.array([each["gamma"] for each in exact]))
+        what = f"Black-Scholes' {name}"
+        require(
+            getattr(got, name), "==", wanted, GREEK_TOLERANCE * size, what=what, context=context
+        )
+
+
+def greeks_are_exact_where_exercised(target: Target, rows: Sequence[Row], method: Row) -> None:
+    context = given, steps, dtype = context_of(arguments(rows), method, best_dtype(target))
+    got, signs = (
+        ek.greeks(**given, steps=steps, dtype=dtype),
+        np.where(given["right"] == "call", 1, -1),
+    )
+    wanted = {"price": signs * (given["spot"] - given["strike"]), "delta": signs}
+    for name, column in got._asdict().items():
+        require(column, "==", wanted.get(name, 0 * signs), 0, what=f"its {name}", context=context)
+
+
+def recovers_the_volatility(target: Target, rows: Sequence[Row], method: Row) -> None:
+    """From the oracle's price, wherever the vega makes the price's tolerance count for little."""
+    batch, dtype = arguments(rows), best_dtype(target)
+    quotes, calmer = (
+        np.array(
+            [refined_tree(**{**row, "volatility": row["volatility"] * f}, **method) for row in rows]
+        )
+        for f in (1, 0.999)
+    )
+    context = given, steps, _ = context_of(batch, method, dtype)
+    terms: dict[str, Any] = {name: value for name, value in given.items() if name != "volatility"}
+    found = ek.implied_volatility(price=quotes, **terms, steps=steps, dtype=dtype)
+    vega = np.maximum(quotes - calmer, 1e-300) / (0.001 * batch["volatility"])
+    blur = 2 * slack_of(batch, method, dtype) / vega
+    telling = blur < 0.001 * batch["volatility"]
+    status, volatility = np.where(telling, found.status, 0), np.where(telling, found.volatility, 0)
+    require(status, "==", 0 * status, 0, what="the status of a sound quote", context=context)
+    wanted, slack = telling * batch["volatility"], np.maximum(VOLATILITY_TOLERANCE, blur)
+    require(volatility, "==", wanted, slack, what="the volatility of its price", context=context)
+
+
+def gives_each_quote_its_status(
+    target: Target, row: Row, statuses: Sequence[tuple[float, str]]
+) -> None:
+    terms: dict[str, Any] = {name: value for name, value in row.items() if name != "volatility"}
+    quotes = [quote for quote, _ in statuses]
+    found = ek.implied_volatility(price=quotes, **terms, steps=50, dtype=best_dtype(target))
+    for (quote, name), volatility, code in zip(statuses, *found, strict=True):
+        if ek.Status(code).name != name or np.isnan(volatility) == (name == "OK"):
+            raise AssertionError(
+                f"the quote {quote} got {ek.Status(code).name} and {volatility}, not {name}"
+            )
+
+
+def _near_the_money(row: Row, right: str, deviations: int, dividend: float) -> Row:
+    distance = deviations / 10 * row["volatility"] * row["expiry"] ** 0.5
+    strike = round((row["spot"] - dividend) * float(np.exp(distance)), 2)
+    return {**row, "right": right, "strike": strike, "dividends": [(0.04, dividend)]}
+
+
+_rights = st.sampled_from(["put", "call"])
+_near = st.builds(
+    _near_the_money, cases.standard_rows, _rights, st.integers(-10, 10), st.sampled_from([0.0, 3.0])
+)
+_quoted = st.builds(
+    lambda row, **terms: {**row, **terms},
+    cases.standard_rows,
+    right=_rights,
+    exercise=st.sampled_from(["american", "european"]),
+    dividend_yield=st.sampled_from([0.0, 0.06]),
+    dividends=st.sampled_from([[], [(0.3, 2.0)]]),
+)
+_methods = st.fixed_dictionaries(
+    {
+        "steps": st.integers(20, 70),
+        "tree": st.sampled_from(TREES),
+        "refine": st.sampled_from([None, "smooth"]),
+    }
+)
+_EXERCISED: list[Row] = [
+    {**PUT, "strike": 150.0},
+    {**PUT, "right": "call", "strike": 50.0, "dividend_yield": 0.1},
+    {**PUT, "strike": 110.0, "expiry": 0.0},
+    {**PUT, "strike": 200.0, "rate": 0.1, "dividends": [(0.9, 1.0)]},
+]
+_STATUSES = [
+    *((15.0, "OK"), (9.99, "BELOW_INTRINSIC"), (10.0, "NO_TIME_VALUE"), (110.0, "ABOVE_MAXIMUM")),
+    *((109.99, "ABOVE_MAXIMUM"), (-1.0, "INVALID"), (float("nan"), "INVALID")),
+]
+
+PROPERTIES = [
+    Property(
+        "has Black-Scholes' Greeks",
+        greeks_match_black_scholes,
+        st.fixed_dictionaries(
+            {"rows": st.lists(_near, min_size=1, max_size=3), "tree": st.sampled_from(TREES)}
+        ),
+        effort=0.15,
+        every_mode=False,
+    ),
+    Property(
+        "has exact Greeks where exercised",
+        greeks_are_exact_where_exercised,
+        examples=[
+            {"rows": _EXERCISED, "method": {"steps": 40, "tree": t}} for t in ("crr", "tian")
+        ],
+    ),
+    Property(
+        "recovers the volatility",
+        recovers_the_volatility,
+        st.fixed_dictionaries(
+            {"rows": st.lists(_quoted, min_size=1, max_size=3), "method": _methods}
+        ),
+        examples=[{"rows": EVENTFUL[3:], "method": {"steps": 40}}],
+        effort=0.25,
+    ),
+    Property(
+        "gives each quote its status",
+        gives_each_quote_its_status,
+        examples=[{"row": {**PUT, "strike": 110.0}, "statuses": _STATUSES}],
+        every_mode=False,
+    ),
+]

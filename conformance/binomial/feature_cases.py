@@ -1,0 +1,114 @@
+"""Cases for other trees, refinement, dividends and exercise dates.
+
+A case has `rows`, which may have `dividends` and `exercise_times`, and a `method`: the arguments of
+`ek.price` that hold for a whole call.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from equikern.conformance.binomial import cases
+from equikern.conformance.binomial.cases import PUT, Row
+from equikern.conformance.binomial.judging import columns
+from equikern.core.binomial import TREES
+
+_MOST = 3.9
+"""Of volatility * sqrt(expiry) and |rate * expiry|: within float32's limits for these features."""
+
+_moments = st.sampled_from([0.5, 0.0, 1e-6, 1.0, 1.2]) | st.integers(1, 99).map(lambda n: n / 100)
+"""As shares of the expiry."""
+_shares = st.sampled_from([0.02, 0.05, 0.001, 0.08, 0.0, 0.37, 0.71, 1.5])
+"""Of the spot. No few of them come to just 1, where the oracle's grid would have no bound."""
+
+
+def arguments(rows: Sequence[Row], count: int | None = None) -> dict[str, np.ndarray]:
+    """`rows` as arguments of `ek.price`, with a padded schedule for each if any has one."""
+    given = columns(rows, count)
+    for name, padding in (("dividends", (0.0, 0.0)), ("exercise_times", 1e9)):
+        if any(name in row for row in rows):
+            lists = [list(row.get(name, ())) for row in rows]
+            longest = max(1, *map(len, lists))
+            table = np.array([each + [padding] * (longest - len(each)) for each in lists])
+            given[name] = np.resize(table, (count or len(rows), *table.shape[1:]))
+    return given
+
+
+def _within_limits(row: Row, steps: int) -> Row:
+    expiry = max(row["expiry"], 1e-300)
+    rates = {
+        n: min(max(row[n], -_MOST / expiry), _MOST / expiry) for n in ("rate", "dividend_yield")
+    }
+    # Beyond a deviation of 1 a step, float32 cannot hold the probability of an up move.
+    volatility = min(row["volatility"], min(_MOST, math.sqrt(steps)) / math.sqrt(expiry))
+    return cases.fit_for({**row, **rates, "volatility": volatility}, steps)
+
+
+def _off_the_edges(row: Row) -> Row:
+    """Round numbers would land just where a tree gives way to another."""
+    return {**row, "volatility": row["volatility"] * 0.99993}
+
+
+@st.composite
+def _with_events(draw: st.DrawFn, row: Row, escrowed: bool) -> Row:
+    carry, dividends = row["rate"] - row["dividend_yield"], []
+    for moment, share in draw(st.lists(st.tuples(_moments, _shares), max_size=3)):
+        time = moment * row["expiry"]
+        amount = share / (5 if escrowed else 1) * row["spot"] * math.exp(carry * time)
+        dividends.append((time, float(f"{amount:.4g}")))
+    row = {**row, "dividends": dividends}
+    if draw(st.integers(0, 3)) == 3:
+        times = [moment * row["expiry"] for moment in draw(st.lists(_moments, max_size=3))]
+        row |= {"exercise": "bermudan", "exercise_times": times}
+    return row
+
+
+@st.composite
+def on_any_tree(draw: st.DrawFn, most_steps: int, most_rows: int) -> dict[str, Any]:
+    case = draw(cases.batches(most_steps, most_rows))
+    method = {"steps": case["steps"], "tree": draw(st.sampled_from(TREES[1:]))}
+    return {"rows": list(map(_off_the_edges, case["rows"])), "method": method}
+
+
+@st.composite
+def with_everything(
+    draw: st.DrawFn, /, most_steps: int, most_rows: int, **extras: st.SearchStrategy[Any]
+) -> dict[str, Any]:
+    case = draw(cases.batches(most_steps, most_rows, **extras))
+    steps, escrowed = case.pop("steps"), draw(st.booleans())
+    method = {"steps": steps, "tree": draw(st.sampled_from(TREES))}
+    method["refine"] = draw(st.sampled_from([None, "smooth", "richardson"]))
+    method["dividend_model"] = "escrowed" if escrowed else "spot"
+    fewest = max(steps // 2, 1) if method["refine"] == "richardson" else steps
+    rows = [_off_the_edges(_within_limits(row, fewest)) for row in case["rows"]]
+    return case | {"rows": [draw(_with_events(row, escrowed)) for row in rows], "method": method}
+
+
+_CALL: Row = {**PUT, "right": "call"}
+EVENTFUL: list[Row] = [
+    {**PUT, "dividends": [(0.3, 2.0), (0.8, 2.0)]},
+    {**_CALL, "strike": 90.0, "dividends": [(1e-6, 3.0), (1.0, 5.0), (1.5, 9.0)]},
+    {**PUT, "exercise": "european", "volatility": 0.6, "dividends": [(0.1, 37.0), (0.6, 41.0)]},
+    {**PUT, "exercise": "bermudan", "strike": 115.0, "exercise_times": [0.25, 0.5, 0.77]},
+    {**_CALL, "dividend_yield": 0.07, "rate": -0.01, "expiry": 2.0, "dividends": [(1.31, 6.0)]},
+    {**PUT, "strike": 105.0, "expiry": 0.2, "dividends": [(0.3, 2.0)]},
+    {**_CALL, "exercise": "bermudan", "exercise_times": [0.4, 0.5], "dividends": [(0.5, 8.0)]},
+]
+"""One option of each kind that an implementation is likely to treat apart."""
+
+HARD: list[Row] = [
+    {**row, **terms}
+    for row in (PUT, _CALL)
+    for terms in (
+        {"volatility": 0.0, "strike": 97.0, "dividends": [(0.5, 10.0)]},
+        {"volatility": 0.02, "strike": 45.0, "dividends": [(0.2, 60.0)]},
+        {"volatility": 0.5, "dividends": [(0.5, 150.0)]},
+        {"volatility": 0.5, "dividend_yield": 0.15, "dividends": [(0.5, 60.0), (0.7, 0.5)]},
+        {"rate": -0.04, "dividend_yield": -0.09, "spot": 60.0, "dividends": [(0.1, 1.0)]},
+        {"spot": 0.0, "dividends": [(0.5, 1.0)]},
+        {"strike": 0.0, "dividends": [(0.5, 1.0)]},
+    )
+]

@@ -1,0 +1,182 @@
+"""Other trees, refinement, dividends and exercise dates: against the oracle, and their laws."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+import equikern as ek
+from equikern.conformance.binomial import cases, feature_cases
+from equikern.conformance.binomial.cases import VARIED, Row
+from equikern.conformance.binomial.feature_cases import EVENTFUL, HARD, arguments
+from equikern.conformance.binomial.judging import (
+    best_dtype,
+    in_each_precision,
+    price,
+    require,
+    tolerance,
+)
+from equikern.conformance.binomial.oracles import refined_tree
+from equikern.conformance.properties import Property, Target
+from equikern.core.binomial import TREES
+
+_STEPS_PER_EVENT = 16
+"""Crossing an event rounds as much as this many steps do."""
+
+
+def context_of(batch: Row, method: Row, dtype: str) -> tuple[Row, int, str]:
+    """The arguments of `price`."""
+    return {**batch, **{n: v for n, v in method.items() if n != "steps"}}, method["steps"], dtype
+
+
+def slack_of(batch: Row, method: Row, dtype: str) -> np.ndarray:
+    events = sum(batch[name].shape[1] for name in ("dividends", "exercise_times") if name in batch)
+    slack = tolerance(batch, method["steps"] + _STEPS_PER_EVENT * (events + 1), dtype)
+    # Twice one price less another has the errors of three, and five at the fewest steps.
+    return 5 * slack if method.get("refine") == "richardson" else slack
+
+
+@in_each_precision
+def matches_the_full_tree(
+    target: Target, dtype: str, rows: Sequence[Row], method: Row, count: int | None = None
+) -> None:
+    batch = arguments(rows, count)
+    expected = np.resize([refined_tree(**row, **method) for row in rows], count or len(rows))
+    context, slack = context_of(batch, method, dtype), slack_of(batch, method, dtype)
+    require(price(*context), "==", expected, slack, what="the full tree's price", context=context)
+
+
+def ignores_its_setting(
+    target: Target, rows: Sequence[Row], method: Row, count: int, options: Mapping[str, Any]
+) -> None:
+    """Not a bit changes with the order of the batch, or with the options."""
+    dtype = best_dtype(target)
+    batch, order = arguments(rows, count), np.random.default_rng(count).permutation(count)
+    usual = price(*context_of(batch, method, dtype))[order]
+    context = context_of({name: column[order] for name, column in batch.items()}, method, dtype)
+    with ek.use(**options):
+        require(price(*context), "==", usual, 0, what="its usual price", context=context)
+
+
+@in_each_precision
+def shares_one_schedule(target: Target, dtype: str, rows: Sequence[Row], method: Row) -> None:
+    schedules = {"dividends": [(0.6, 1.5), (0.1, 2.0)], "exercise_times": [0.15, 0.6]}
+    batch = arguments([{**row, **schedules} for row in rows])
+    shared = batch | {name: batch[name][0] for name in schedules}
+    context, got = context_of(batch, method, dtype), price(*context_of(shared, method, dtype))
+    require(got, "==", price(*context), 0, what="its price with its own copy", context=context)
+
+
+@in_each_precision
+def obeys_parity_with_dividends(
+    target: Target, dtype: str, rows: Sequence[Row], steps: int, model: str
+) -> None:
+    """The dividends are too small and too early to take all of any likely spot."""
+    method, dividends = {"steps": steps, "dividend_model": model}, [(0.01, 0.8), (0.04, 1.1)]
+    terms = {"exercise": "european", "dividends": dividends}
+    calls, puts = (
+        arguments([{**row, **terms, "right": r} for row in rows]) for r in ("call", "put")
+    )
+    rate, expiry = calls["rate"], calls["expiry"]
+    stock = calls["spot"] - sum(amount * np.exp(-rate * time) for time, amount in dividends)
+    implied = (
+        price(*context_of(puts, method, dtype)) + stock - calls["strike"] * np.exp(-rate * expiry)
+    )
+    context, slack = context_of(calls, method, dtype), 2 * slack_of(calls, method, dtype)
+    require(price(*context), "==", implied, slack, what="the put plus the forward", context=context)
+
+
+@in_each_precision
+def bermudan_spans_european_to_american(
+    target: Target, dtype: str, rows: Sequence[Row], steps: int
+) -> None:
+    def priced(exercise: str, every: int = 0) -> tuple[np.ndarray, tuple[Row, int, str]]:
+        batch = arguments([{**row, "exercise": exercise} for row in rows])
+        if every:
+            batch["exercise_times"] = batch["expiry"][:, None] * np.arange(0, steps, every) / steps
+        return price(batch, steps, dtype), (batch, steps, dtype)
+
+    (american, _), (european, _) = priced("american"), priced("european")
+    (always, context), (sometimes, sparse) = priced("bermudan", 1), priced("bermudan", 3)
+    slack = 2 * slack_of(context[0], {"steps": steps}, dtype)
+    require(always, "==", american, slack, what="the American price", context=context)
+    require(always, ">=", sometimes, slack, what="its price with fewer dates", context=context)
+    require(sometimes, ">=", european, slack, what="the European price", context=sparse)
+
+
+def _standard(most_steps: int, **extras: st.SearchStrategy[Any]) -> st.SearchStrategy[Any]:
+    rows, steps = st.lists(cases.standard_rows, min_size=1, max_size=3), st.integers(4, most_steps)
+    return st.fixed_dictionaries({"rows": rows, "steps": steps, **extras})
+
+
+_MODELS = ("spot", "escrowed")
+_CHUNKS = st.fixed_dictionaries({}, optional={"chunk": st.integers(9, 70)})
+
+PROPERTIES = [
+    Property(
+        "matches the full tree, on any tree",
+        matches_the_full_tree,
+        feature_cases.on_any_tree(200, 3),
+        examples=[{"rows": VARIED, "method": {"steps": 130, "tree": tree}} for tree in TREES[1:]],
+        effort=0.7,
+    ),
+    Property(
+        "matches the full tree, with refinement, dividends and exercise dates",
+        matches_the_full_tree,
+        feature_cases.with_everything(130, 3),
+        examples=[
+            {"rows": HARD, "method": {"steps": 50}},
+            {"rows": EVENTFUL, "method": {"steps": 101, "dividend_model": "escrowed"}},
+            *({"rows": VARIED, "method": {"steps": n, "refine": "smooth"}} for n in (1, 98, 99)),
+        ],
+    ),
+    Property(
+        "prices every row of a batch with dividends",
+        matches_the_full_tree,
+        examples=[
+            {"rows": EVENTFUL, "method": {"steps": steps}, "count": count}
+            for steps, count in [(6, 129), (6, 4099), (1000, 7)]
+        ],
+        every_mode=False,
+    ),
+    Property(
+        "ignores batch order, chunk size and geometry, with dividends",
+        ignores_its_setting,
+        feature_cases.with_everything(40, 4, count=cases.counts_up_to(70), options=_CHUNKS),
+        examples=[
+            {"rows": EVENTFUL, "method": {"steps": 65}, "count": 150, "options": {"threads": 7}}
+        ],
+        effort=0.2,
+    ),
+    Property(
+        "ignores any launch geometry, with dividends",
+        ignores_its_setting,
+        feature_cases.with_everything(
+            130, 4, count=cases.counts_up_to(130), options=cases.ANY_GEOMETRY
+        ),
+        effort=0.02,
+        thorough_only=True,
+    ),
+    Property(
+        "shares one schedule",
+        shares_one_schedule,
+        examples=[
+            {"rows": EVENTFUL, "method": {"steps": 20, "dividend_model": m}} for m in _MODELS
+        ],
+    ),
+    Property(
+        "obeys put-call parity with dividends",
+        obeys_parity_with_dividends,
+        _standard(130, model=st.sampled_from(_MODELS)),
+        effort=0.2,
+        every_mode=False,
+    ),
+    Property(
+        "spans European to American with exercise dates",
+        bermudan_spans_european_to_american,
+        _standard(20),
+        effort=0.2,
+        every_mode=False,
+    ),
+]

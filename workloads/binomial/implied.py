@@ -1,0 +1,78 @@
+"""`ek.implied_volatility`."""
+
+import math
+from typing import Literal, NamedTuple
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from equikern.core.devices import Array
+from equikern.core.shards import Progress
+from equikern.workloads.binomial.method import DEFAULT_STEPS, check_method
+from equikern.workloads.binomial.running import Task, run_batch
+from equikern.workloads.binomial.solver import ROLLBACKS, Status, solve
+
+
+class ImpliedVolatility(NamedTuple):
+    """Each is shaped like the result of `ek.price`."""
+
+    volatility: Array
+    """NaN wherever the status is not OK."""
+    status: Array
+    """uint8 codes of `ek.Status`."""
+
+
+IMPLIED = Task(solve, (math.nan, int(Status.INVALID)), ROLLBACKS)
+
+
+def implied_volatility(
+    *,
+    price: ArrayLike,
+    right: ArrayLike,
+    spot: ArrayLike,
+    strike: ArrayLike,
+    expiry: ArrayLike,
+    rate: ArrayLike,
+    dividend_yield: ArrayLike = 0.0,
+    exercise: ArrayLike = "american",
+    exercise_times: ArrayLike | None = None,
+    dividends: ArrayLike | None = None,
+    dividend_model: str = "spot",
+    steps: int = DEFAULT_STEPS,
+    tree: str = "crr",
+    refine: str | None = None,
+    dtype: DTypeLike = "float64",
+    errors: Literal["raise", "nan"] = "nan",
+    backend: str | None = None,
+    progress: Progress | None = None,
+) -> ImpliedVolatility:
+    """Find the volatility at which `ek.price`, with the same arguments, gives `price`.
+
+    A quote never raises: each row gets a `Status`. So does a row with a bad term, such as a
+    negative strike, unless `errors` is "raise". The search ends at a volatility * sqrt(expiry) of
+    10, or of 4 in float32.
+
+    >>> import equikern as ek
+    >>> found = ek.implied_volatility(price=[6.0896, 9.5], right="put", spot=100,
+    ...                               strike=[100, 110], expiry=1, rate=0.05)
+    >>> found.volatility.round(4), ek.Status(found.status[1]).name
+    (array([0.2, nan]), 'BELOW_INTRINSIC')
+    """
+    arguments = {
+        "price": price,
+        "right": right,
+        "exercise": exercise,
+        "spot": spot,
+        "strike": strike,
+        "expiry": expiry,
+        "rate": rate,
+        "dividend_yield": dividend_yield,
+        "volatility": 0.0,
+        "dividends": dividends,
+        "exercise_times": exercise_times,
+    }
+    method = check_method(steps, tree, refine, dividend_model, dtype)
+    outcome = run_batch(
+        IMPLIED, arguments, method, errors=errors, backend=backend, progress=progress
+    )
+    outcome.warn_if_coarse()
+    return ImpliedVolatility(*outcome.results)

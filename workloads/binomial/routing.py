@@ -1,0 +1,100 @@
+"""Has an engine price contracts once, each by the best way that the engine offers."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from equikern.core.binomial import GRID_LIMITS, Contracts, Stretches
+from equikern.core.devices import Array
+from equikern.core.engines import Engine
+from equikern.core.errors import Unsupported
+from equikern.workloads.binomial.lattices import build_lattices, scale_to_prices
+from equikern.workloads.binomial.stretches import price_on_grids
+from equikern.workloads.binomial.terms import COLUMNS, payoff
+from equikern.workloads.binomial.timetable import risky_spot, timetable_of
+
+_MAX_GRID_TRAVEL = 20
+"""In deviations. A row must span the mean path's travel, which a lattice's band can follow."""
+_LEAST_FLOAT32_SPREAD = 2e-4
+"""Below it, and where crr drifts, a row's neighbours differ by little more than their rounding."""
+
+
+def price_once(engine: Engine, contracts: Contracts) -> Array:
+    xp, pricer = engine.device.xp, engine.implementation
+    prices = pricer.price_contracts(contracts) if hasattr(pricer, "price_contracts") else None
+    if prices is not None:
+        return _checked(xp, prices, (contracts.count,))
+
+    def sweep(stretches: Stretches) -> Array:
+        return _checked(xp, pricer.sweep(stretches), stretches.values.shape)
+
+    prices = xp.empty(contracts.count)
+    prices[:] = payoff(xp, contracts)
+    alive = xp.broadcast_to(contracts.expiry > 0, (contracts.count,))
+    on_grid = alive if contracts.smooth else alive & timetable_of(xp, contracts).live.any(axis=1)
+    if hasattr(pricer, "sweep"):
+        on_grid = on_grid if contracts.smooth else on_grid | (alive & _drifts(xp, contracts))
+    elif on_grid.any():
+        raise Unsupported(
+            f"{engine.device.name} has no `sweep`, which dividends, exercise dates, refinement "
+            "and Greeks need",
+            "Name another backend.",
+        )
+    if (rows := xp.flatnonzero(on_grid)).size:
+        most_bytes = engine.capabilities.max_allocation
+        prices[rows] = price_on_grids(xp, sweep, _select(contracts, rows), most_bytes)
+    if (rows := xp.flatnonzero(alive & ~on_grid)).size:
+        plain = _without_events(xp, _select(contracts, rows))
+        values = _checked(xp, pricer.roll_back(build_lattices(xp, plain)), (plain.count,))
+        prices[rows] = scale_to_prices(xp, plain, values)
+    return prices
+
+
+def _select(contracts: Contracts, rows: Array) -> Contracts:
+    """The contracts with these indices, which are in order."""
+
+    def take(holder: object, names: tuple[str, ...]) -> dict[str, Array]:
+        columns = {name: getattr(holder, name) for name in names}
+        return {name: column[rows] for name, column in columns.items() if len(column) > 1}
+
+    if len(rows) == contracts.count:
+        return contracts
+    events = contracts.events
+    if events:
+        events = replace(
+            events, **take(events, ("times", "dividends", "exercise_dates", "bermudan"))
+        )
+    return replace(contracts, **take(contracts, COLUMNS), events=events, count=len(rows))
+
+
+def _without_events(xp: Any, contracts: Contracts) -> Contracts:
+    return replace(contracts, spot=risky_spot(xp, contracts), events=None)
+
+
+def _drifts(xp: Any, contracts: Contracts) -> Array:
+    """The Americans whose exercise values change at every step, and that are quicker on a grid."""
+    lattices = build_lattices(xp, _without_events(xp, contracts))
+    better = lattices.american & (lattices.drift != 0)
+    if better.any():
+        travel = xp.abs(2 * lattices.up_probability - 1) * math.sqrt(contracts.steps)
+        better &= _fits_a_grid(xp, contracts) & (travel <= _MAX_GRID_TRAVEL)
+        if contracts.dtype == np.float32:
+            better &= (lattices.spread >= _LEAST_FLOAT32_SPREAD) & (contracts.tree != "crr")
+    return better
+
+
+def _fits_a_grid(xp: Any, contracts: Contracts) -> Array:
+    most_deviation, most_growth = GRID_LIMITS[contracts.dtype]
+    fastest = xp.maximum(xp.abs(contracts.rate), xp.abs(contracts.dividend_yield))
+    calm = contracts.volatility * xp.sqrt(contracts.expiry) <= most_deviation
+    return calm & (fastest * contracts.expiry <= most_growth)
+
+
+def _checked(xp: Any, result: Array, shape: tuple[int, ...]) -> Array:
+    if getattr(result, "shape", None) != shape:
+        raise TypeError(f"its pricer did not return an array of {math.prod(shape)} values")
+    if math.isnan(xp.min(result)):
+        raise ArithmeticError("its pricer returned NaN for a valid option")
+    return result

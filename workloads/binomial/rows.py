@@ -1,0 +1,74 @@
+"""What happens to a row of values at expiry, and at an event. Rows are options by nodes.
+
+backends/kernels/binomial/rows.cl does the same on a device; change the two together.
+"""
+
+import math
+from typing import Any
+
+from equikern.core.devices import Array
+
+_CERTAIN = 8.3
+"""Beyond this many deviations, a normal probability rounds to 0 or 1."""
+_FREQUENCY, _TERMS = 0.36, 24
+"""The normal density as a Fourier series, whose period of 17.5 holds both of those tails."""
+
+
+def normal_probability(xp: Any, z: Array) -> Array:
+    """N(z), to about 1e-16. NumPy has no error function."""
+    result, near = (z > 0).astype(float), xp.abs(z) < _CERTAIN
+    angle = _FREQUENCY * z[near]
+    total = angle / 2
+    for k in range(1, _TERMS + 1):
+        total += math.exp(-((k * _FREQUENCY) ** 2) / 2) / k * xp.sin(k * angle)
+    result[near] = 0.5 + total / math.pi
+    return result
+
+
+def black_scholes(xp: Any, sign: Array, forward: Array, strike: Array, deviation: Array) -> Array:
+    """The undiscounted value of a call (`sign` +1) or a put."""
+    d1 = xp.log(xp.maximum(forward, 1e-300) / strike) / deviation + deviation / 2
+    stock = forward * normal_probability(xp, sign * d1)
+    return sign * (stock - strike * normal_probability(xp, sign * (d1 - deviation)))
+
+
+def shift_up(xp: Any, values: Array, gap: Array) -> Array:
+    """The row one node higher. `gap` is the log of the ratio of neighbouring spots."""
+    beyond = values[:, -1:] + xp.exp(gap) * (values[:, -1:] - values[:, -2:-1])
+    return xp.concatenate([values[:, 1:], beyond], axis=1)
+
+
+def blur_kinks(xp: Any, gains: Array) -> Array:
+    """What averaging max(gain, 0) over half a node either side adds to it.
+
+    Without that, a price would wobble with where between two nodes exercise starts to pay.
+    """
+    half, extra = xp.abs(gains[:, 2:] - gains[:, :-2]) / 4, xp.zeros_like(gains)
+    overlap = half - xp.abs(gains[:, 1:-1])
+    extra[:, 1:-1] = xp.where(overlap > 0, overlap * overlap / (4 * half), 0.0)
+    return extra
+
+
+def interpolate(xp: Any, values: Array, gap: Array, ratios: Array, most_change: Array) -> Array:
+    """The values at `ratios` times the spot of node 0, where that is positive.
+
+    Each lies on the cubic in the spot through four nodes, kept between the middle two. At the ends
+    it is a straight line, which changes by at most `most_change` for each 1 of the ratio.
+    """
+    count, width = values.shape
+    ratios = xp.maximum(ratios, 1e-300)
+    cell = xp.clip(xp.floor(xp.log(ratios) / gap), 0, width - 2)
+    start, rise = xp.exp(cell * gap), xp.expm1(gap)
+    along, factor = (ratios / start - 1) / rise, 1 + rise
+    flat, first = values.ravel(), (cell + width * xp.arange(count)[:, None]).astype(int)
+    below, low, high, above = (flat[xp.clip(first + i, 0, flat.size - 1)] for i in (-1, 0, 1, 2))
+
+    slope = high - low
+    left = (slope - (low - below) * factor) / (1 + 1 / factor)
+    right = ((above - high) / factor - slope) / (1 + factor)
+    bend = left + (right - left) * (along + 1 / factor) / (1 + factor + 1 / factor)
+    cubic = low + along * (slope + (along - 1) * bend)
+    cubic = xp.clip(cubic, xp.minimum(low, high), xp.maximum(low, high))
+    steepest = most_change * start * rise
+    line = low + along * xp.clip(slope, -steepest, steepest)
+    return xp.where((cell > 0) & (cell < width - 2), cubic, line)
