@@ -4,6 +4,7 @@ import re
 import warnings
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -63,3 +64,17 @@ def test_it_warns_just_when_the_variance_is_missed(volatility, rate, dividend_yi
     terms = {"volatility": volatility, "rate": rate, "dividend_yield": dividend_yield}
     if not np.isclose(abs(carry), jump):
         assert bool(warning_for(**PUT | terms, steps=steps, backend="numpy")) == (miss > 0.01)
+
+
+@pytest.mark.parametrize("tree", ["crr-log", "jarrow-rudd", "trigeorgis", "tian", "joshi"])
+def test_other_trees_warn_of_their_own_faults_and_name_enough_steps(tree):
+    batch = PUT | {"volatility": [0.2, 3], "expiry": 4, "tree": tree}
+    with pytest.warns(ek.AccuracyWarning, match="variance or the forward .* for row 1,") as caught:
+        ek.price(**batch, steps=21)
+    ek.price(**batch, steps=int(str(caught[0].message).split()[-2]))
+
+
+@pytest.mark.parametrize("tree", ["jarrow-rudd", "trigeorgis", "tian", "leisen-reimer", "joshi"])
+def test_they_need_no_warning_at_a_low_volatility_or_a_far_strike(tree):
+    prices = ek.price(**PUT | {"volatility": [0.002, 0.01], "strike": 150}, tree=tree)
+    assert prices.tolist() == [50, 50]
