@@ -5,17 +5,32 @@ import ctypes
 import numpy as np
 
 
-def quantlib(batch, steps):
-    """QuantLib's CRR engine. Expiries are rounded to days, which does not change its time."""
+def quantlib(batch, steps, tree="crr"):
+    """One of QuantLib's trees."""
+    return _quantlib(batch, lambda ql, process: ql.BinomialVanillaEngine(process, tree, steps))
+
+
+def quantlib_qdfp(batch, scheme):
+    """QuantLib's fixed-point engine for American options, which is no tree."""
+
+    def engine(ql, process):
+        return ql.QdFpAmericanEngine(process, getattr(ql.QdFpAmericanEngine, scheme)())
+
+    return _quantlib(batch, engine)
+
+
+def _quantlib(batch, engine):
+    """Expiries are rounded to days, which does not change the time."""
     import QuantLib as ql
 
     today, days = ql.Settings.instance().evaluationDate, ql.Actual365Fixed()
+    names = ("spot", "strike", "expiry", "rate", "dividend_yield", "volatility")
     options = []
-    for strike, expiry, rate, volatility in zip(
-        *(batch[name] for name in ("strike", "expiry", "rate", "volatility")), strict=True
-    ):
-        process = ql.BlackScholesProcess(
-            ql.QuoteHandle(ql.SimpleQuote(batch["spot"])),
+    for row in np.broadcast(*(batch.get(name, 0.0) for name in names)):
+        spot, strike, expiry, rate, dividend_yield, volatility = map(float, row)
+        process = ql.BlackScholesMertonProcess(
+            ql.QuoteHandle(ql.SimpleQuote(spot)),
+            ql.YieldTermStructureHandle(ql.FlatForward(today, dividend_yield, days)),
             ql.YieldTermStructureHandle(ql.FlatForward(today, rate, days)),
             ql.BlackVolTermStructureHandle(
                 ql.BlackConstantVol(today, ql.NullCalendar(), volatility, days)
@@ -25,7 +40,7 @@ def quantlib(batch, steps):
             ql.PlainVanillaPayoff(ql.Option.Put, strike),
             ql.AmericanExercise(today, today + round(365 * expiry)),
         )
-        option.setPricingEngine(ql.BinomialVanillaEngine(process, "crr", steps))
+        option.setPricingEngine(engine(ql, process))
         options.append(option)
 
     def run():

@@ -42,6 +42,16 @@ def first(batch, count):
     return convert_arrays(batch, lambda array: array[:count])
 
 
+def waited(run, xp):
+    def run_and_wait():
+        prices = run()
+        if xp is not np:
+            xp.cuda.get_current_stream().synchronize()
+        return prices
+
+    return run_and_wait
+
+
 def cpu_table(devices, batch, error_of, fastvol):
     part = first(batch, SLOW_PATH_COUNT)
     paths = {"QuantLib CRR": peers.quantlib(first(batch, QUANTLIB_COUNT), STEPS)}
@@ -65,15 +75,6 @@ def gpu_table(devices, batch, error_of, fastvol):
         import cupy
 
         places = {"CuPy": cupy, "NumPy": np}
-
-    def waited(run, xp):
-        def run_and_wait():
-            prices = run()
-            if xp is not np:
-                xp.cuda.get_current_stream().synchronize()
-            return prices
-
-        return run_and_wait
 
     print("\n| path | inputs | ms | M options/s | times fastvol | worst error |")
     print("| --- | --- | --- | --- | --- | --- |")

@@ -1,0 +1,94 @@
+"""Times each feature of the pricer as a multiple of a plain American price, on every device here.
+
+    python benchmarks/price_features.py [--only gpu]
+
+Each figure is the median of warm calls on the standard batch; the jobs take turns.
+"""
+
+import argparse
+import time
+import warnings
+
+import numpy as np
+from price import first, race, waited
+from standard_batch import COUNT, STEPS, convert_arrays, standard_batch
+
+import equikern as ek
+
+QUARTERLY = [(0.15, 1.0), (0.4, 1.0), (0.65, 1.0), (0.9, 1.0)]
+TREES = ("crr-log", "jarrow-rudd", "trigeorgis", "tian", "leisen-reimer", "joshi")
+COUNT_ON = {"numpy": 2048, "opencl:cpu": 8192}
+"""The slower devices take the first so many options."""
+
+
+def jobs(batch, xp, steps=STEPS):
+    """Each job's function, by its name."""
+    batch = batch | {"steps": steps}
+    terms = {name: value for name, value in batch.items() if name != "volatility"}
+    quotes = ek.price(**batch)
+    own = xp.ones((len(quotes), 4, 2))
+    own[..., 0] = batch["expiry"][:, None] * xp.asarray([0.15, 0.4, 0.65, 0.9])
+
+    def price(**changes):
+        return lambda: ek.price(**batch | changes)
+
+    return {
+        "plain": price(),
+        **{f"`{tree}`": price(tree=tree) for tree in TREES},
+        "`smooth`": price(refine="smooth"),
+        "`richardson`": price(refine="richardson"),
+        "four dividends, one schedule": price(dividends=QUARTERLY),
+        "four dividends within each option's life": price(dividends=own),
+        "the same, escrowed": price(dividends=own, dividend_model="escrowed"),
+        "Bermudan, monthly": price(exercise="bermudan", exercise_times=np.arange(1, 25) / 12),
+        "all Greeks": lambda: ek.greeks(**batch).price,
+        "implied volatility": lambda: ek.implied_volatility(price=quotes, **terms).volatility,
+        "European": price(exercise="european"),
+        "four times the steps": price(steps=4 * steps),
+    }
+
+
+def measure(device, count):
+    xp = np
+    if device.startswith("cuda"):
+        import cupy as xp
+    on_gpu = device.startswith(("cuda", "opencl:gpu"))
+    batch = first(standard_batch(count), COUNT_ON.get(device, count))
+    steps, most_steps = (STEPS, 100_000) if count == COUNT else (32, 1000)
+    clock, rounds = (time.perf_counter, 15) if on_gpu else (time.process_time, 5)
+    with ek.use(device):
+        paths = {
+            name: waited(run, xp)
+            for name, run in jobs(convert_arrays(batch, xp.asarray), xp, steps).items()
+        }
+        times = {name: seconds for name, (seconds, _) in race(paths, clock, rounds).items()}
+        one = first(batch, 1) | {"steps": most_steps}
+        alone = race({"one": lambda: ek.price(**one)}, time.perf_counter, 3)["one"][0]
+    plain = times.pop("plain")
+    return {
+        "a plain American price, µs an option": f"{plain / len(batch['strike']) * 1e6:.3g}",
+        **{name: f"{seconds / plain:.2f}" for name, seconds in times.items()},
+        f"one option at {one['steps']:,} steps, seconds": f"{alone:.2g}",
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--only", choices=["cpu", "gpu"])
+    parser.add_argument(
+        "--count", type=int, default=COUNT, help="with fewer, the trees are small too"
+    )
+    settings = parser.parse_args()
+    warnings.simplefilter("ignore", ek.AccuracyWarning)
+
+    names = [device.name for device in ek.devices() if device.available]
+    gpus = [name for name in names if name.startswith(("cuda", "opencl:gpu"))]
+    chosen = {"gpu": gpus, "cpu": [name for name in names if name not in gpus], None: names}
+    columns = {name: measure(name, settings.count) for name in chosen[settings.only]}
+    print("| job |", " | ".join(columns), "|\n|" + " --- |" * (len(columns) + 1))
+    for job in next(iter(columns.values()), ()):
+        print(f"| {job} |", " | ".join(column[job] for column in columns.values()), "|")
+
+
+if __name__ == "__main__":
+    main()
