@@ -2,7 +2,7 @@
 
     python benchmarks/price_features.py [--only gpu]
 
-Each figure is the median of warm calls on the standard batch; the jobs take turns.
+Each figure is the median of warm calls on the standard batch; on a CPU the jobs take turns.
 """
 
 import argparse
@@ -55,13 +55,16 @@ def measure(device, count):
     on_gpu = device.startswith(("cuda", "opencl:gpu"))
     batch = first(standard_batch(count), COUNT_ON.get(device, count))
     steps, most_steps = (STEPS, 100_000) if count == COUNT else (32, 1000)
-    clock, rounds = (time.perf_counter, 15) if on_gpu else (time.process_time, 5)
+    clock, rounds = (time.perf_counter, 31) if on_gpu else (time.process_time, 5)
     with ek.use(device):
         paths = {
             name: waited(run, xp)
             for name, run in jobs(convert_arrays(batch, xp.asarray), xp, steps).items()
         }
-        times = {name: seconds for name, (seconds, _) in race(paths, clock, rounds).items()}
+        # On a GPU each runs alone, since a short call that follows a long one is no longer warm.
+        heats = [{name: run} for name, run in paths.items()] if on_gpu else [paths]
+        raced = [race(heat, clock, rounds) for heat in heats]
+        times = {name: seconds for heat in raced for name, (seconds, _) in heat.items()}
         one = first(batch, 1) | {"steps": most_steps}
         alone = race({"one": lambda: ek.price(**one)}, time.perf_counter, 3)["one"][0]
     plain = times.pop("plain")

@@ -20,6 +20,8 @@ _FATAL_STATUSES = {214, 700, 702, 710, 714, 715, 716, 717, 718, 719}
 _CUDA_ERRORS = (driver.CUDADriverError, runtime.CUDARuntimeError)
 _EXTREMES = Program((Path(__file__).with_name("extremes.cl"),), np.dtype(np.float64))
 _MOST_EXTREMES, _GROUP = 6, 256
+_SMALL_BYTES = 4096
+"""Up to this, the driver's own staging of a copy is quicker than CuPy's pinned memory."""
 
 
 class CudaKernel:
@@ -62,8 +64,11 @@ class CudaDevice(KernelDevice):
     def active(self) -> Iterator[None]:
         forks.refuse_if_inherited("cupy")
         try:
-            with cupy.cuda.Device(self._index):
+            if runtime.getDevice() == self._index:
                 yield
+            else:
+                with cupy.cuda.Device(self._index):
+                    yield
         except _CUDA_ERRORS as error:
             if error.status not in _FATAL_STATUSES:
                 raise
@@ -78,7 +83,13 @@ class CudaDevice(KernelDevice):
 
     def asarray(self, array: Array) -> Array:
         if isinstance(array, np.ndarray):
-            return cupy.asarray(array.astype(array.dtype.newbyteorder("="), copy=False))
+            native = array.astype(array.dtype.newbyteorder("="), copy=False)
+            if not (0 < native.nbytes <= _SMALL_BYTES and native.flags.c_contiguous):
+                return cupy.asarray(native)
+            small = cupy.empty(native.shape, native.dtype)
+            small.data.copy_from_host_async(native.ctypes.data, native.nbytes)
+            self.finish()
+            return small
         return array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
 
     def to_host(self, array: Array) -> np.ndarray:
@@ -91,7 +102,7 @@ class CudaDevice(KernelDevice):
         plain = (a.dtype == np.float64 and a.size == count and a.flags.c_contiguous for a in arrays)
         if spare < 0 or not all(plain):
             return super().extremes(arrays)
-        groups = min(1 + count // (16 * _GROUP), 4 * self.hardware.compute_units)
+        groups = min(1 + count // (32 * _GROUP), 4 * self.hardware.compute_units)
         pairs = cupy.empty((len(arrays), groups * _GROUP // self.hardware.warp_size, 2))
         geometry = Geometry((_GROUP, 1, 1), (groups, len(arrays), 1))
         arguments = (*arrays, *[arrays[0]] * spare, np.int64(count), pairs)

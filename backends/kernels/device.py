@@ -31,6 +31,10 @@ class Program:
     macros: tuple[tuple[str, str], ...] = ()
     """Code that we have generated."""
 
+    def __hash__(self) -> int:
+        """Quick, since each launch looks its program up."""
+        return hash((self.defines, self.real, self.files[-1], self.macros))
+
     def source(self, dialect: str, extra_defines: Mapping[str, int] | None = None) -> str:
         defines = {"REAL_BYTES": self.real.itemsize, **dict(self.defines), **(extra_defines or {})}
         preludes = (Path(__file__).with_name(name) for name in (_PRELUDES[dialect], "prelude.h"))
@@ -90,6 +94,8 @@ class KernelDevice(Device, ABC):
 
     def kernel(self, program: Program, name: str) -> Kernel:
         """A kernel of `program`, which is compiled on first use."""
+        if kernel := self._kernels.get((program, name)):
+            return kernel
         with self._compiling:
             if (program, name) not in self._kernels:
                 if program not in self._programs:

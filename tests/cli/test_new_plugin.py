@@ -1,4 +1,4 @@
-"""`equikern new-plugin`. The tutorial's test runs `equikern check` on what it writes."""
+"""`equikern new-plugin`. CI runs the conformance suite on what it writes."""
 
 import pytest
 

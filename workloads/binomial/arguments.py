@@ -57,6 +57,8 @@ class Fault:
 
 def as_array(name: str, value: Any, residence: Residence) -> Array:
     """`value` as an array at home if it lies there, else of NumPy. Arrays are not copied."""
+    if type(value) in (float, str):
+        return np.asarray(value)
     try:
         if residence.device and name in residence.resident:
             return residence.device.asarray(value)
@@ -143,5 +145,8 @@ def _look_up(given: np.ndarray, spellings: _Spellings) -> tuple[list[Array], Arr
         key: Any = entry.strip().lower() if isinstance(entry, str) else _as_number(entry)
         return meanings.get(key, -1)
 
+    if not given.ndim:
+        only = code(given[()])
+        return [np.bool_(only == choice) for choice in range(len(spellings))], np.bool_(only < 0)
     codes = np.fromiter(map(code, given.flat), np.int8, given.size).reshape(given.shape)
     return [codes == choice for choice in range(len(spellings))], codes < 0

@@ -82,9 +82,11 @@ class Batch:
         for place, column in enumerate(scalars.values()):
             (packed.view(bool)[::8] if column.dtype == bool else packed)[place] = column.item()
         numbers = device.asarray(packed)
-        flags = numbers.view(bool)[::8]
+        flags = numbers.view(bool)
         return {
-            name: (flags if column.dtype == bool else numbers)[place : place + 1]
+            name: flags[8 * place : 8 * place + 1]
+            if column.dtype == bool
+            else numbers[place : place + 1]
             for place, (name, column) in enumerate(scalars.items())
         }
 
@@ -122,6 +124,8 @@ class Batch:
         """Some rows of a column as broadcast, without ever building the whole of that."""
         if column.size == 1:
             return column.reshape(1)
+        if column.shape == (rows.stop - rows.start,) == self.shape:
+            return column
         if column.size == self.count and (column.ndim == 1 or column.flags.c_contiguous):
             return column.reshape(-1)[rows]
         with self.residence.active():
@@ -153,7 +157,9 @@ def check_batch(
         suspects += _excesses(columns, extremes, residence, method.dtype if on_grids else None)
         if method.escrowed and "dividends" in schedules:
             suspects += _excessive_escrow(columns, extremes, schedules["dividends"], residence)
-        faults = tuple(fault for fault in suspects if fault.mask.any())
+        faults = tuple(
+            fault for fault in suspects if (fault.mask.any() if fault.mask.ndim else fault.mask)
+        )
         quotes = {"price": as_numbers(given["price"])} if "price" in given else {}
     return Batch(shape, columns | choices | quotes, schedules, extremes, faults, residence)
 

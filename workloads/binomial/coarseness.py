@@ -2,7 +2,7 @@
 
 A tree is too coarse if it misses the variance of the log return, or the forward, by over 1%. On
 crr the variance is 4p(1 - p) of the true one, and collapses as p nears 0 or 1. The trees centred on
-the strike are judged at the money: far from it they miss the variance by design, at no cost.
+the strike miss the variance by design, at no cost, so they are judged as crr with no carry.
 """
 
 import math
@@ -14,7 +14,7 @@ import numpy as np
 
 from equikern.core.binomial import MAX_STEPS, Contracts
 from equikern.core.devices import Array, Device
-from equikern.workloads.binomial.trees import move_of, usable_steps
+from equikern.workloads.binomial.trees import STRIKE_CENTRED, move_of, usable_steps
 
 MAX_MISS = 0.01
 _MAX_TILT = math.sqrt(MAX_MISS)
@@ -110,7 +110,8 @@ class CoarseRows:
 
     def _misses(self, xp: Any, growth: Array, deviation: Array, steps: int) -> Array:
         each = deviation / math.sqrt(steps)
-        _, spread, p, excess = move_of(xp, self.tree, steps, growth / steps, each, -growth)
+        tree, growth = ("crr", 0 * growth) if self.tree in STRIKE_CENTRED else (self.tree, growth)
+        _, spread, p, excess = move_of(xp, tree, steps, growth / steps, each, 0.0)
         variance = 4 * p * (1 - p) * (spread / each) ** 2
         missed = (xp.abs(variance - 1) > MAX_MISS) & (deviation > _CERTAIN)
         return missed | (steps * abs(excess) > MAX_MISS)

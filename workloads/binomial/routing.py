@@ -95,6 +95,6 @@ def _fits_a_grid(xp: Any, contracts: Contracts) -> Array:
 def _checked(xp: Any, result: Array, shape: tuple[int, ...]) -> Array:
     if getattr(result, "shape", None) != shape:
         raise TypeError(f"its pricer did not return an array of {math.prod(shape)} values")
-    if math.isnan(xp.min(result)):
+    if math.isnan(xp.asarray(result).min()):
         raise ArithmeticError("its pricer returned NaN for a valid option")
     return result

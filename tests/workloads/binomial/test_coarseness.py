@@ -68,7 +68,7 @@ def test_it_warns_just_when_the_variance_is_missed(volatility, rate, dividend_yi
 
 @pytest.mark.parametrize("tree", ["crr-log", "jarrow-rudd", "trigeorgis", "tian", "joshi"])
 def test_other_trees_warn_of_their_own_faults_and_name_enough_steps(tree):
-    batch = PUT | {"volatility": [0.2, 3], "expiry": 4, "tree": tree}
+    batch = PUT | {"volatility": [0.15, 3], "expiry": [0.1, 4], "tree": tree}
     with pytest.warns(ek.AccuracyWarning, match="variance or the forward .* for row 1,") as caught:
         ek.price(**batch, steps=21)
     ek.price(**batch, steps=int(str(caught[0].message).split()[-2]))
