@@ -26,6 +26,8 @@ EXERCISE_ULPS = 2
 """An American price this close to the exercise value, in ulps of the strike, is that value."""
 
 TREES = ("crr", "crr-log", "jarrow-rudd", "trigeorgis", "tian", "leisen-reimer", "joshi")
+GREEKS_TREE = "crr-wide"
+"""crr with the growth added to its spread in quadrature, so that it never degenerates."""
 
 ROW_MULTIPLE = 16
 """Divides the width of every row of `Stretches`."""

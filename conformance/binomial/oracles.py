@@ -106,10 +106,11 @@ def full_tree(
         if stop.dropped:
             knots, alive = spots(stretch, *starts[stretch]), left > 0
             after, values = values, np.full(len(left), ruined)
-            values[alive] = _cubic(knots, after, left[alive], below[alive])
+            stencil = range(-1, 3) if jump_on_tree < 0.75 else range(2)
+            values[alive] = _lagrange(knots, after, left[alive], below[alive], stencil)
         if stop.exercisable:
             gains = next(exercise_values(stretch - 1, last)) - values
-            values = values + (_mean_gains(gains) if smooth and last else np.maximum(gains, 0))
+            values = values + (_smoothed(gains) if smooth and last else np.maximum(gains, 0))
             ruined = max(ruined, at_ruin)
     return float(values[spare])
 
@@ -190,7 +191,7 @@ def _branches(tree: str, steps: int, carry: Any, s: Any, spot: Any, strike: Any)
             own = mean, s, _WIDE(0.5)
         elif tree == "trigeorgis" and s:
             own = 0, np.hypot(s, mean), 0.5 + mean / (2 * np.hypot(s, mean))
-        elif tree == "tian" and 1e-12 < s < 3:
+        elif tree == "tian" and 1e-12 < s < 2:
             q = np.expm1(s * s)  # Q - 1
             return martingale(carry + s * s, np.log1p((q + np.sqrt(q * (q + 4))) / 2))
         elif tree in ("leisen-reimer", "joshi"):
@@ -199,7 +200,7 @@ def _branches(tree: str, steps: int, carry: Any, s: Any, spot: Any, strike: Any)
             if 1e-6 < p < q < 1 - 1e-6 and abs(forward) < 15:
                 up, down = np.log(q / p), np.log((1 - q) / (1 - p))
                 own = carry + (up + down) / 2, (up - down) / 2, p
-    if own and s < 3:
+    if own and s < 2:
         centre, jump, p = own
         if steps * abs(np.log(p * np.exp(jump) + (1 - p) * np.exp(-jump)) + centre - carry) < 1:
             return own
@@ -228,19 +229,24 @@ def _black(sign: int, forward: Any, strike: float, deviation: Any) -> Any:
     return sign * (forward * stock - strike * bond)
 
 
-def _mean_gains(gains: np.ndarray) -> np.ndarray:
-    """The mean of max(gain, 0) within half a node of each, taking the gain to be straight there."""
-    half = np.abs(np.gradient(gains)) / 2
-    crossed = (gains + half) ** 2 / (4 * np.where(half > 0, half, 1))
-    return np.asarray(np.where(np.abs(gains) < half, crossed, np.maximum(gains, 0)))
+def _smoothed(gains: np.ndarray) -> np.ndarray:
+    """max(gain, 0), with a triangle's area in place of a trapezium's where the sign changes."""
+    kept: np.ndarray = np.maximum(gains, 0)
+    for left in np.flatnonzero((gains[:-1] > 0) != (gains[1:] > 0)):
+        ends = gains[left : left + 2]
+        triangle = ends.max() ** 2 / (2 * np.ptp(ends))
+        kept[left + ends.argmax()] += triangle - ends.max() / 2
+    return kept
 
 
-def _cubic(knots: np.ndarray, values: np.ndarray, at: np.ndarray, below: np.ndarray) -> np.ndarray:
-    """Lagrange's polynomial through four knots, kept between the values at the middle two."""
+def _lagrange(
+    knots: np.ndarray, values: np.ndarray, at: np.ndarray, below: np.ndarray, stencil: range
+) -> np.ndarray:
+    """The polynomial through some knots, kept between the values at the nearest two."""
     total = np.zeros(len(at), _WIDE)
-    for i in range(-1, 3):
+    for i in stencil:
         term = values[below + i]
-        for j in {-1, 0, 1, 2} - {i}:
+        for j in set(stencil) - {i}:
             term = term * (at - knots[below + j]) / (knots[below + i] - knots[below + j])
         total += term
     ends = values[below], values[below + 1]

@@ -165,6 +165,12 @@ def test_warnings_name_the_row_and_the_misspelt_column(equikern, file_of):
     assert "Did you mean 'dividend_yield'?" in errors
 
 
+def test_dividend_times_that_look_like_days_get_a_warning(equikern, file_of):
+    file = file_of(HEADER, ROW)
+    assert "Their times are in years" in equikern("price", file, "--dividend", "30:2")[2]
+    assert "warning" not in equikern("price", file, "--dividend", "1:2", "--dividend", "2:2")[2]
+
+
 def test_a_file_with_no_rows(equikern, file_of):
     assert equikern("price", file_of(HEADER))[:2] == (0, f"{HEADER},price,status\n")
 
@@ -181,6 +187,7 @@ def test_a_file_with_no_rows(equikern, file_of):
         ([HEADER, ROW], ["--dividend", "1.5"], "Give TIME:AMOUNT"),
         ([HEADER, ROW], ["--dividend", "0.5:-1"], "--dividend is '0.5:-1'"),
         ([HEADER, ROW], ["--exercise-time", "0.5"], "Add --exercise bermudan"),
+        ([HEADER, ROW], ["--exercise", "bermudan"], "Give --exercise-time"),
         ([HEADER, ROW], ["--refine", "smoth"], "Did you mean 'smooth'?"),
         ([HEADER, ROW], ["--dividend-model", "cash"], "Choose from: escrowed, spot"),
         ([HEADER, ROW], ["--backend", "cudaa"], "Did you mean 'cuda'?"),

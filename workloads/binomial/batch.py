@@ -148,7 +148,7 @@ def check_batch(
         extremes = _extremes(columns, residence)
         choices, suspects = _choices(given, schedules)
         for name in NUMBERS:
-            least, most, requirement = _limits(name, method.dtype)
+            least, most, requirement = _limits(name, method.dtype, smooths)
             if not all(least <= bound <= most for bound in extremes[name]):
                 valid = (columns[name] >= np.float64(least)) & (columns[name] <= np.float64(most))
                 suspects.append(Fault(name, requirement, ~valid, given[name]))
@@ -225,13 +225,15 @@ def _extremes(columns: Mapping[str, Array], residence: Residence) -> dict[str, t
     return extremes
 
 
-def _limits(name: str, dtype: np.dtype) -> tuple[float, float, str]:
+def _limits(name: str, dtype: np.dtype, smooths: bool) -> tuple[float, float, str]:
     """The least and greatest valid values, and the same in words."""
     most = sys.float_info.max
     if name in _RATES:
         return -most, most, "a finite number"
     if name in ("spot", "strike") and dtype == np.float32:  # the price must fit too
         return 0, float(np.finfo(dtype).max), "a number from 0 to 3.4e38, for float32"
+    if name == "spot" and smooths:  # Greeks move it up
+        return 0, 1e308, "a finite number, 0 or more, and up to 1e308"
     return 0, most, "a finite number, 0 or more"
 
 

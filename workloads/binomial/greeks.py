@@ -53,8 +53,8 @@ def greeks(
     """Price options, with their delta, gamma, theta, vega and rho.
 
     The arguments, errors and warnings are those of `ek.price`, and so is `.price`. The others come
-    from smoothed trees whatever `refine` is. An option that is exercised at once has a delta of
-    +1 or -1, and 0 for the rest.
+    from smoothed trees whatever `tree` and `refine` are. An option that is exercised at once has a
+    delta of +1 or -1, and 0 for the rest.
 
     >>> import equikern as ek
     >>> put = ek.greeks(right="put", spot=100, strike=[100, 140], expiry=1, rate=0.05,

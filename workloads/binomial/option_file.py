@@ -77,6 +77,11 @@ def work_sheet(
     results = np.full((len(names), count), np.nan)
     devices, warnings, done = {}, list(option_columns.unused_columns(sheet, cells, flags)), 0
 
+    if "dividends" in schedules and schedules["dividends"].entries.size:
+        first = np.fmin.reduce(schedules["dividends"].entries[:, 0])
+        if count and first > np.fmax.reduce(columns["expiry"]):
+            warnings.append("every dividend is after every expiry. Their times are in years.")
+
     def report(part: int, _of_group: int) -> None:
         progress(done + part, count)
 
@@ -176,6 +181,11 @@ def _read_schedules(
         status.refuse(schedule.malformed, name, f"{SCHEDULE_FORMS[name]};... in plain numbers")
         status.refuse(schedule.lengths > MAX_EVENTS, name, f"{MAX_EVENTS} or fewer")
     if "exercise_times" not in schedules:
+        if flags.get("exercise") == "bermudan":
+            raise InputError(
+                "--exercise is bermudan, but there are no dates",
+                "Give --exercise-time, or a column exercise_times.",
+            )
         return schedules
     bermudan = exercise == "bermudan"
     if "exercise_times" in cells:

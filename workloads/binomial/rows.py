@@ -10,6 +10,8 @@ from equikern.core.devices import Array
 
 _CERTAIN = 8.3
 """Beyond this many deviations, a normal probability rounds to 0 or 1."""
+_MAX_CUBIC_GAP = 1.5
+"""On wider nodes a cubic would magnify the lowest one, and with it every error."""
 _FREQUENCY, _TERMS = 0.36, 24
 """The normal density as a Fourier series, whose period of 17.5 holds both of those tails."""
 
@@ -38,15 +40,17 @@ def shift_up(xp: Any, values: Array, gap: Array) -> Array:
     return xp.concatenate([values[:, 1:], beyond], axis=1)
 
 
-def blur_kinks(xp: Any, gains: Array) -> Array:
-    """What averaging max(gain, 0) over half a node either side adds to it.
+def overcount(xp: Any, gains: Array) -> Array:
+    """How much too much a node's gain from exercise stands for, where a neighbour's is a loss.
 
-    Without that, a price would wobble with where between two nodes exercise starts to pay.
+    Between the two, the positive part of a straight line has less area than the nodes imply. How
+    much less depends on where it crosses 0, so without this a price would wobble.
     """
-    half, extra = xp.abs(gains[:, 2:] - gains[:, :-2]) / 4, xp.zeros_like(gains)
-    overlap = half - xp.abs(gains[:, 1:-1])
-    extra[:, 1:-1] = xp.where(overlap > 0, overlap * overlap / (4 * half), 0.0)
-    return extra
+    gain, loss, excess = xp.maximum(gains, 0.0), xp.maximum(-gains, 0.0), xp.zeros_like(gains)
+    for own, other in ((slice(1, None), slice(-1)), (slice(-1), slice(1, None))):
+        a, b = gain[:, own], loss[:, other]
+        excess[:, own] += xp.where(a > 0, a * (b / (a + b)) / 2, 0.0)
+    return excess
 
 
 def interpolate(xp: Any, values: Array, gap: Array, ratios: Array, most_change: Array) -> Array:
@@ -71,4 +75,4 @@ def interpolate(xp: Any, values: Array, gap: Array, ratios: Array, most_change: 
     cubic = xp.clip(cubic, xp.minimum(low, high), xp.maximum(low, high))
     steepest = most_change * start * rise
     line = low + along * xp.clip(slope, -steepest, steepest)
-    return xp.where((cell > 0) & (cell < width - 2), cubic, line)
+    return xp.where((cell > 0) & (cell < width - 2) & (gap < _MAX_CUBIC_GAP), cubic, line)

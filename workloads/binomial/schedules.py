@@ -29,9 +29,11 @@ class Schedule:
     fault: Fault | None
 
 
-def check_schedule(name: str, value: object, residence: Residence) -> Schedule:
+def check_schedule(name: str, value: Any, residence: Residence) -> Schedule:
     axes, one, many = _FORMS[name]
     remedy = f"Give {one}, or for each option its own, in an array of shape {many}."
+    if {str(label).lower() for label in getattr(value, "columns", ())} == {"amount", "time"}:
+        value = value[sorted(value.columns, key=lambda label: label.lower() != "time")]
     try:
         given = as_array(name, value, residence)
     except InputError as error:

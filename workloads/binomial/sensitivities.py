@@ -2,7 +2,8 @@
 
 A tree's price has a sawtooth, as the strike and the exercise boundary pass its nodes. Smoothing
 removes the strike's. The spot moves by whole nodes, so that three prices share what is left of it,
-and the volatility by enough to swamp it.
+and the volatility and the rate by enough to swamp it. The tree is always one whose nodes all but
+stay put as the rate moves, and which holds up at any volatility.
 """
 
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from equikern.core.binomial import GREEKS_TREE
 from equikern.core.devices import Array
 from equikern.workloads.binomial.terms import Terms, payoff
 from equikern.workloads.binomial.timetable import timetable_of
@@ -17,11 +19,11 @@ from equikern.workloads.binomial.valuation import Valuation
 
 ROLLBACKS = 6
 
-_STILL_TREES = ("crr", "crr-log", "trigeorgis")
-"""Their nodes stay put as the rate moves. The last stands in for the other trees."""
 _VOLATILITY_SHARE = 0.03
+_RATE_SHARE = 0.07
+"""For an American option: it moves the exercise boundary by a node or two."""
 _RATE_MOVE = 5e-4
-"""Over a year or less; over longer, this much in all."""
+"""The least, over a year or less; over longer, this much in all."""
 _LEAST_MOVE = {np.dtype(np.float64): 1e-5, np.dtype(np.float32): 1e-3}
 """Of the spot, as a share of it or of the strike, and of the volatility. Rounding limits it."""
 _MOST_LOG_MOVE = 0.2
@@ -47,12 +49,11 @@ def sensitivities(valuation: Valuation) -> list[Array]:
     """The price, delta, gamma, theta, vega and rho."""
     contracts, terms, steps = valuation.contracts, valuation.terms, valuation.contracts.steps
     moved = valuation.each(_move, _LEAST_MOVE[contracts.dtype], float(steps), *terms)
-    tree = contracts.tree if contracts.tree in _STILL_TREES else _STILL_TREES[-1]
     fewer = min(steps, max(steps // 2, _ENOUGH_STEPS))
     prices = []
     for field, column in zip(_Nearby._fields, moved, strict=True):
         name = field.partition("_")[2]
-        method = {"tree": tree, "smooth": True, "steps": steps if name == "spot" else fewer}
+        method = {"tree": GREEKS_TREE, "smooth": True, "steps": steps if name == "spot" else fewer}
         prices.append(valuation.price_once(**{name: column}, **method))
 
     today = terms.american
@@ -67,14 +68,20 @@ def sensitivities(valuation: Valuation) -> list[Array]:
 def _move(xp: Any, least: Array, steps: Array, *columns: Array) -> _Nearby:
     terms = Terms(*columns)
     risky, volatility, rate = xp.maximum(terms.spot - terms.held, 0.0), terms.volatility, terms.rate
-    node = 2 * volatility * xp.sqrt(terms.expiry / steps)
-    factor = xp.exp(xp.clip(node, least, _MOST_LOG_MOVE))
-    # A spot far below the strike would be lost in the rounding of the price.
-    smallest = least * xp.where(terms.strike > 0, terms.strike, xp.where(risky > 0, 0.0, 1.0))
+    dt, carry = terms.expiry / steps, rate - terms.dividend_yield
+    node = 2 * xp.sqrt(dt * (volatility * volatility + dt * carry * carry))
+    # A price's rounding goes with its size, which is small near the money with little time left.
+    larger, deviation = xp.maximum(xp.maximum(risky, terms.strike), 1e-300), node * xp.sqrt(steps)
+    size = xp.abs(risky - terms.strike) / larger + deviation + xp.abs(carry) * terms.expiry
+    share = least * xp.sqrt(xp.clip(size, 1e-4, 1.0))
+    factor = xp.exp(xp.clip(node, share, _MOST_LOG_MOVE))
+    smallest = share * xp.where(terms.strike > 0, terms.strike, xp.where(risky > 0, 0.0, 1.0))
     centre = xp.maximum(risky, smallest)
-    below, above = (xp.maximum(centre * share, smallest) for share in (1 - 1 / factor, factor - 1))
+    below, above = (xp.maximum(centre * part, smallest) for part in (1 - 1 / factor, factor - 1))
     swing = xp.maximum(_VOLATILITY_SHARE * volatility, least)
-    shift = _RATE_MOVE / xp.maximum(terms.expiry, 1.0)
+    swamping = xp.minimum(xp.abs(rate), volatility / xp.sqrt(terms.expiry + 1e-300))
+    swamping = xp.where(terms.american, _RATE_SHARE * swamping, 0.0)
+    shift = xp.maximum(_RATE_MOVE / xp.maximum(terms.expiry, 1.0), swamping)
     return _Nearby(
         *(terms.held + (centre - below), terms.held + centre, terms.held + (centre + above)),
         *(xp.maximum(volatility - swing, 0.0), volatility + swing, rate - shift, rate + shift),
@@ -125,4 +132,6 @@ def _in_spot_and_time(
     straddles = terms.american & (xp.abs(gain) <= rounding) & (theta > 0)
     mended = straddles & (stiffness * lever > xp.abs(carry * lever)) & (turn * lever > 0)
     delta = xp.where(mended, xp.clip(slope + turn, -1.0, 1.0), delta)
-    return delta, xp.where(mended, turn / lever, gamma), xp.where(straddles, 0.0, theta)
+    # With no dividend to come, less time never helps one who may exercise at any time.
+    impossible = straddles | (terms.american & (terms.due == 0) & (theta > 0))
+    return delta, xp.where(mended, turn / lever, gamma), xp.where(impossible, 0.0, theta)

@@ -15,6 +15,7 @@ import numpy as np
 from equikern.core.binomial import GRID_LIMITS
 from equikern.core.devices import Array
 from equikern.workloads.binomial.terms import Terms, payoff, price_bounds
+from equikern.workloads.binomial.trees import MISS_THE_FORWARD
 from equikern.workloads.binomial.valuation import Valuation
 
 ROLLBACKS = 4
@@ -25,6 +26,8 @@ _TOLERANCE = {np.dtype(np.float64): 3e-7, np.dtype(np.float32): 1e-5}
 """A secant step below this share of the volatility is the last."""
 _NEAR = 0.05
 """A secant is trusted for that only if its other point lies within this share."""
+_JUMP = 1e-4
+"""A closed bracket that misses by this share of the volatility holds a jump, not a root."""
 _MAX_ROUNDS = 200
 """Halving at least every third round closes any bracket well before this."""
 
@@ -83,14 +86,17 @@ def solve(valuation: Valuation, quotes: Array) -> list[Array]:
         (floor,) = valuation.each(_certain_value, steps, *terms)
     fewest = max(steps // 2, 1.0) if valuation.extrapolates else steps
     rounding = _NO_TIME_VALUE[contracts.dtype]
-    started = valuation.each(_start, quotes, floor, rounding, most, fewest, *terms)
+    sound = min(most, (fewest / 3) ** 0.25) if contracts.tree in MISS_THE_FORWARD else most
+    started = valuation.each(_start, quotes, floor, rounding, min(sound, most / 2), fewest, *terms)
     problem, search = _split(started)
     for _ in range(_MAX_ROUNDS):
         if not valuation.xp.any(search.unsolved):
             return [search.found, search.status]
         prices = valuation.price(volatility=search.guess, expiry=search.expiry)
         tolerance = _TOLERANCE[contracts.dtype]
-        search = _Search(*valuation.each(_advance, prices, most, tolerance, *problem, *search))
+        search = _Search(
+            *valuation.each(_advance, prices, sound, most, tolerance, *problem, *search)
+        )
     raise ArithmeticError("its prices are too erratic to solve for a volatility")
 
 
@@ -120,7 +126,10 @@ def _start(
     steps: Array,
     *columns: Array,
 ) -> Sequence[Array]:
-    """The `_Problem`, and the `_Search` with each row's first guess or its status."""
+    """The `_Problem`, and the `_Search` with each row's first guess or its status.
+
+    `most` is the highest volatility * sqrt(expiry) for that guess.
+    """
     terms = Terms(*columns)
     expiry, strike, time_value = terms.expiry, terms.strike, quotes - floor
     rounding = rounding * xp.maximum(terms.spot, strike)
@@ -144,7 +153,7 @@ def _start(
         floor, scale, carried, carried * 2.5 / steps, -xp.log(ratio), root_expiry, barrier, 0.0
     )
     target = _rough_volatility(xp, problem, time_value)
-    guess = xp.minimum(xp.maximum(target, barrier), most / 2 / root_expiry)
+    guess = xp.minimum(xp.maximum(target, barrier), most / root_expiry)
     unsolved, nan, inf = status == float(Status.OK), math.nan, math.inf
     search = _Search(
         *(unsolved, xp.where(unsolved, expiry, 0.0), xp.where(unsolved, guess, 0.0)),
@@ -165,8 +174,14 @@ def _rough_volatility(xp: Any, problem: _Problem, time_value: Array) -> Array:
     return (math.sqrt(2 * math.pi) * worth + problem.distance / tail) / problem.root_expiry
 
 
-def _advance(xp: Any, prices: Array, most: Array, tolerance: Array, *columns: Array) -> _Search:
-    """Take in the prices at the guesses. `most` is the highest volatility * sqrt(expiry)."""
+def _advance(
+    xp: Any, prices: Array, sound: Array, most: Array, tolerance: Array, *columns: Array
+) -> _Search:
+    """Take in the prices at the guesses.
+
+    `most` is the highest volatility * sqrt(expiry). Above `sound` the tree misses the forward by
+    so much that its price may fall or jump. Like the barrier, that is tried before it is passed.
+    """
     problem, search = _split(columns)
     tried, time_value = search.guess, prices - problem.floor
     miss = _rough_volatility(xp, problem, time_value) - problem.target
@@ -176,17 +191,20 @@ def _advance(xp: Any, prices: Array, most: Array, tolerance: Array, *columns: Ar
     flat, apart = time_value <= 0, tried - search.last
     slope = (miss - search.last_miss) / apart
     step, close = -miss / xp.where(slope > 0, slope, 1.0), tolerance * tried
-    trusted = (slope > 0) & (xp.abs(apart) <= _NEAR * tried) & ~flat
+    fits = xp.abs(miss) <= _JUMP * tried
+    trusted = fits & (slope > 0) & (xp.abs(apart) <= _NEAR * tried) & ~flat
     converged, guess = (miss == 0) | (trusted & (xp.abs(step) <= close)), tried + step
-    sound = (guess > low) & (guess < high) & (xp.abs(step) < search.earlier_step / 2) & ~flat
-    guess = xp.where(sound | converged, guess, xp.minimum((low + high) / 2, 1.5 * tried))
+    gaining = (guess > low) & (guess < high) & (xp.abs(step) < search.earlier_step / 2) & ~flat
+    guess = xp.where(gaining | converged, guess, xp.minimum((low + high) / 2, 1.5 * tried))
     closed = (high - low <= close) | (high * problem.root_expiry < 1e-14)
-    solved = search.unsolved & (converged | closed)
+    ceiling = sound / problem.root_expiry
+    jumps = closed & (low >= ceiling) & ~fits
+    solved = search.unsolved & (converged | closed) & ~jumps
     found = xp.where(solved, guess, search.found)
 
-    highest = most / problem.root_expiry
-    too_dear = search.unsolved & ~solved & (low >= highest)
+    too_dear = search.unsolved & ~solved & (jumps | (low >= most / problem.root_expiry))
     unsolved = search.unsolved & ~solved & ~too_dear
+    highest = xp.where(low < ceiling, ceiling, most / problem.root_expiry)
     lowest = xp.where(high > problem.barrier, problem.barrier, 0.0)
     guess = xp.minimum(xp.maximum(guess, lowest), xp.minimum(highest, 3 * tried))
     return _Search(

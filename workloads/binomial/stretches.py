@@ -12,7 +12,7 @@ from equikern.core.binomial import ROW_MULTIPLE, Contracts, Stretches
 from equikern.core.devices import Array
 from equikern.workloads.binomial.grids import Grids, build_grids
 from equikern.workloads.binomial.lattices import settle
-from equikern.workloads.binomial.rows import black_scholes, blur_kinks, interpolate, shift_up
+from equikern.workloads.binomial.rows import black_scholes, interpolate, overcount, shift_up
 from equikern.workloads.binomial.timetable import Timetable, timetable_of
 from equikern.workloads.binomial.windows import choose_windows
 
@@ -63,7 +63,8 @@ class _Rows:
         self._smooth = contracts.smooth
         self._nodes = xp.arange(width, dtype=float)
         self._bottom = 2 * xp.ceil(top / 2) - 2 * (width - 1)  # spare nodes cannot overflow here
-        self._most_slope = 2 * xp.exp(xp.maximum(contracts.steps * (grids.growth - grids.rate), 0))
+        self._most_slope = 4 * xp.exp(xp.maximum(contracts.steps * (grids.growth - grids.rate), 0))
+        """Of a value against the spot, even on a tree that misses the forward by a factor of e."""
         self._step = xp.full(len(top), float(contracts.steps - contracts.smooth))
         self._level = self._starting_level()
         """Of node 0."""
@@ -161,6 +162,6 @@ class _Rows:
         xp, sign, strike = self._xp, self._grids.sign[rows], self._grids.strike[rows]
         paid = sign[:, None] * (self._spots(rows) + (self._cash()[rows] - strike)[:, None])
         held = self._values[rows]
-        extra = blur_kinks(xp, paid - held) * (self._step[rows, None] > 0) if self._smooth else 0.0
-        self._values[rows] = xp.maximum(held, paid) + extra
+        excess = overcount(xp, paid - held) * (self._step[rows, None] > 0) if self._smooth else 0.0
+        self._values[rows] = xp.maximum(held, paid) - excess
         self._ruined[rows] = xp.maximum(self._ruined[rows], -sign * strike)

@@ -6,13 +6,15 @@ backends/kernels/binomial/trees.h does the same on a device; change the two toge
 import math
 from typing import Any, NamedTuple
 
-from equikern.core.binomial import MAX_SPREAD, MIN_SPREAD
+from equikern.core.binomial import GREEKS_TREE, MAX_SPREAD, MIN_SPREAD
 from equikern.core.devices import Array
 
 STRIKE_CENTRED = ("leisen-reimer", "joshi")
 """These need an odd number of steps."""
+MISS_THE_FORWARD = ("crr-log", "jarrow-rudd", "trigeorgis")
+"""By about (volatility^2 * expiry)^2 / (12 * steps), in logs."""
 
-_MAX_DEVIATION = 3.0
+_MAX_DEVIATION = 2.0
 _MAX_LOG_FORWARD_MISS = 1.0
 _MAX_LOG_MONEYNESS = 15.0
 _MAX_TILT = 0.5 - 1e-6
@@ -42,6 +44,8 @@ def move_of(
     deviation = xp.clip(deviation, MIN_SPREAD, MAX_SPREAD)
     if tree == "crr":
         return _martingale(xp, growth, xp.where(xp.abs(growth) < deviation, 0.0, growth), deviation)
+    if tree == GREEKS_TREE:
+        return _martingale(xp, growth, 0 * growth, xp.hypot(deviation, growth))
     if tree in STRIKE_CENTRED:
         move, valid = _strike_centred(xp, tree, steps, growth, deviation, log_moneyness)
     elif tree == "tian":

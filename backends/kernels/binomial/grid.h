@@ -6,9 +6,9 @@ typedef struct {
     double unit, origin, strike, sign, rate, growth, deviation, least_kept;
     double risky;  // the spot on the tree, in money
     double rise;   // the ratio of neighbouring spots, less 1
-    double most_slope;
+    double most_slope;  // of a value against the spot, on a tree that misses the forward by e
     double paid, held, ruined;
-    int american, bottom, tiles;
+    int american, relative, bottom, tiles;  // `relative` is as in Stretch
     int step, level, side;
 } Grid;
 
@@ -23,7 +23,7 @@ typedef struct {
     double dividend;        // over the spot of the old node 0
     double ruined;
     int action, lift;
-    int exercisable, blurred;  // at most one: blur_rows takes the second kind of choice
+    int exercisable, smoothly;  // at most one: exercise_smoothly takes the second kind of choice
 } Crossing;
 
 FUNCTION double positive_part(double x) { return x > 0 ? x : 0; }

@@ -20,6 +20,8 @@ KERNEL build_grids(CONTRACT_ARGUMENTS, int count, GLOBAL const uchar *routes, GL
         grid.strike = option.strike / grid.unit;
         grid.sign = option.call ? 1 : -1;
         grid.american = option.american;
+        int in_the_money = grid.sign * (option.spot - option.strike) > 0;
+        grid.relative = option.american & ((REAL_BYTES == 8) | in_the_money);
         grid.rate = option.rate * dt;
         grid.growth = growth_in(option, dt);
         grid.deviation = fmax(option.volatility * sqrt(dt), MIN_GRID_DEVIATION);
@@ -44,7 +46,7 @@ KERNEL build_grids(CONTRACT_ARGUMENTS, int count, GLOBAL const uchar *routes, GL
         double log_moneyness = grid.origin + log_kept(grid.paid, grid.least_kept) - log(grid.strike);
         grid.move = move_of(tree, steps, grid.growth, grid.deviation, log_moneyness);
         grid.rise = expm1(2 * grid.move.spread);
-        grid.most_slope = 2 * exp(positive_part(steps * (grid.growth - grid.rate)));
+        grid.most_slope = 4 * exp(positive_part(steps * (grid.growth - grid.rate)));
         choose_window(CONTRACTS, row, option, summary, &grid);
 
         grid.step = grid.level = grid.side = 0;
@@ -91,7 +93,7 @@ KERNEL plan_stretches(CONTRACT_ARGUMENTS, LISTING_ARGUMENTS, int index, GLOBAL G
     FOR_EACH_ITEM(slot, count) {
         int row = ROW_IN_SLOT(slot);
         Crossing crossing = {0, 0, 0, 0, 0, 0, 0, LEAVE, 0, 0, 0};
-        Stretch stretch = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0};
+        Stretch stretch = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0};
         if (row >= 0) {
             Option option = option_at(CONTRACTS, row);
             Grid grid = grids[row];
@@ -114,13 +116,13 @@ KERNEL plan_stretches(CONTRACT_ARGUMENTS, LISTING_ARGUMENTS, int index, GLOBAL G
                     crossing.later_spot = exp(grid.origin + crossing.later_height);
                 }
                 crossing.ruined = grid.ruined;
-                crossing.blurred = event.exercisable && smooth && grid.step > 0;
-                crossing.exercisable = event.exercisable && !crossing.blurred;
+                crossing.smoothly = event.exercisable && smooth && grid.step > 0;
+                crossing.exercisable = event.exercisable && !crossing.smoothly;
                 crossing.lift = starting_level(grid) > grid.level;
                 grid.level = starting_level(grid);
                 grid.paid -= fmin(share, 1.0);
                 grid.held += escrowed ? event.present_value / grid.unit : 0;
-                grid.side ^= !crossing.blurred;  // each pass over a row writes to the other side
+                grid.side ^= !crossing.smoothly;  // each pass over a row writes to the other side
                 if (event.exercisable) grid.ruined = fmax(grid.ruined, -grid.sign * grid.strike);
             }
             crossing.height = height_of(grid);
@@ -136,6 +138,7 @@ KERNEL plan_stretches(CONTRACT_ARGUMENTS, LISTING_ARGUMENTS, int index, GLOBAL G
             stretch.strike = grid.strike;
             stretch.cash = crossing.cash;
             stretch.growth = grid.growth;
+            stretch.relative = grid.relative;
             stretch.steps = length;
             stretch.tiles = grid.tiles;
             stretch.side = grid.side;
@@ -158,8 +161,8 @@ KERNEL read_roots(CONTRACT_ARGUMENTS, LISTING_ARGUMENTS, GLOBAL const Grid *grid
         Grid grid = grids[row];
         double root = row_of(nodes, width, sides, slot, grid.side)[place_of(-grid.level / 2, width)];
         double paid = grid.sign * (option.spot - option.strike);
-        double price = grid.american ? paid : 0;
-        if (root > (grid.american ? GRID_ROUNDING : LEAST_TIME_VALUE)) price += grid.unit * root;
+        double price = grid.relative ? paid : 0;
+        if (root > (grid.relative ? GRID_ROUNDING : LEAST_TIME_VALUE)) price += grid.unit * root;
         prices[row] = positive_part(option.expiry == 0 ? paid : price);
     }
 }

@@ -11,7 +11,7 @@ from equikern.backends.kernels.binomial.sweeper import Sweeper
 from equikern.backends.kernels.binomial.valuer import Valuer
 from equikern.backends.kernels.device import KernelDevice
 from equikern.backends.kernels.launch import Launcher
-from equikern.core.binomial import TREES, Contracts, Lattices, PricingJob, Stretches
+from equikern.core.binomial import GREEKS_TREE, TREES, Contracts, Lattices, PricingJob, Stretches
 from equikern.core.devices import Array, Capabilities
 from equikern.core.jobs import Estimate
 from equikern.core.options import Options
@@ -109,5 +109,9 @@ class KernelPricer:
         # With no events the kernels never read those arrays, so any buffer will do.
         buffers += [] if events else buffers[:1] * len(_EVENT_ARRAYS)
         schedule = (events.times.shape[1], int(events.escrowed)) if events else (0, 0)
-        method = (contracts.steps, TREES.index(contracts.tree), int(contracts.smooth))
+        method = (
+            contracts.steps,
+            (*TREES, GREEKS_TREE).index(contracts.tree),
+            int(contracts.smooth),
+        )
         return (*buffers, varying, *schedule, *method)

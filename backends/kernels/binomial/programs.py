@@ -21,9 +21,9 @@ ROUTE_DRIFTING = 255
 
 LATTICE_FIELDS = 9
 """The reals in a Lattice of lattice.h."""
-STRETCH_FIELDS = 12
+STRETCH_FIELDS = 13
 """The reals in a Stretch of stretch.h."""
-GRID_WORDS, CROSSING_WORDS = 21, 9
+GRID_WORDS, CROSSING_WORDS = 22, 9
 """The sizes of the structs of grid.h, in float64s."""
 
 VECTOR_BYTES = 32

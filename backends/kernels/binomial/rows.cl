@@ -17,8 +17,10 @@ FUNCTION void start_tile(Tile tile, Grid grid, int smooth) {
     for (int i = 0; i < TILE; i++, spot += spot * grid.rise) {
         double value = positive_part(grid.sign * (spot * growth - grid.strike));
         if (smooth) value += grid.strike * crossing_value(log_forward + i * tile.gap, grid.deviation);
-        value = discount * value - grid.american * (grid.sign * spot + tile.fixed);
-        tile.nodes[place_of(i, tile.width)] = positive_part(value);
+        double paid = grid.sign * spot + tile.fixed;
+        value *= discount;
+        if (grid.american && paid > value) value = paid;
+        tile.nodes[place_of(i, tile.width)] = grid.relative ? value - paid : value;
     }
 }
 
@@ -26,12 +28,12 @@ FUNCTION void start_tile(Tile tile, Grid grid, int smooth) {
 FUNCTION double held_for(double value, double spot, Tile tile, Grid grid, Crossing crossing) {
     double paid = grid.sign * spot + tile.fixed;
     if (crossing.exercisable && paid > value) value = paid;
-    return grid.american ? value - paid : value;
+    return grid.relative ? value - paid : value;
 }
 
 // Across an event that leaves the spot where it is.
 FUNCTION void carry_tile(Tile tile, Grid grid, Crossing crossing, GLOBAL const real *later) {
-    double sign = grid.sign * grid.american, spot = tile.spot;
+    double sign = grid.sign * grid.relative, spot = tile.spot;
     int last = grid.tiles * TILE - 1;
     for (int i = 0; i < TILE; i++, spot += spot * grid.rise) {
         int node = tile.first + i + crossing.lift;
@@ -41,8 +43,6 @@ FUNCTION void carry_tile(Tile tile, Grid grid, Crossing crossing, GLOBAL const r
         tile.nodes[place_of(i, tile.width)] = held_for(value, spot, tile, grid, crossing);
     }
 }
-
-FUNCTION double magnitude(double x) { return x < 0 ? -x : x; }
 
 FUNCTION double between(double x, double least, double most) {
     return x < least ? least : x > most ? most : x;
@@ -70,12 +70,14 @@ FUNCTION Cell find_cell(double ratio, Cell near, Tile tile, Grid grid, double fa
     return near;
 }
 
+// On wider nodes a cubic would magnify the lowest one, and with it every error.
+#define MAX_CUBIC_GAP 1.5
 #define AT(offset) later[place_of(cell.index + (offset), tile.width)]
 
 // Each node takes the later value at its spot less the dividend. That lies on the cubic in the
 // spot through four nodes, kept between the middle two; at the ends of the row, on a line.
 FUNCTION void drop_tile(Tile tile, Grid grid, Crossing crossing, GLOBAL const real *later) {
-    double sign = grid.sign * grid.american, factor = 1 + grid.rise, fall = 1 / factor;
+    double sign = grid.sign * grid.relative, factor = 1 + grid.rise, fall = 1 / factor;
     double per_right = 1 / (1 + factor), per_left = factor * per_right;
     double per_span = 1 / (1 + factor + fall);
     double spot = tile.spot, ratio = exp(tile.height - crossing.later_height);
@@ -87,7 +89,7 @@ FUNCTION void drop_tile(Tile tile, Grid grid, Crossing crossing, GLOBAL const re
             double along = (left_over - cell.start) * cell.per_width;
             double lower_spot = crossing.later_spot * cell.start, width = lower_spot * grid.rise;
             double held = AT(0), gain = AT(1) - held, slope = gain + sign * width, change;
-            if (cell.index == 0 || cell.index == grid.tiles * TILE - 2) {
+            if (cell.index == 0 || cell.index == grid.tiles * TILE - 2 || tile.gap >= MAX_CUBIC_GAP) {
                 change = along * between(slope, -grid.most_slope * width, grid.most_slope * width);
             } else {
                 double left = (gain - (held - AT(-1)) * factor) * per_left;
@@ -126,7 +128,7 @@ KERNEL fill_rows(FILLING_ARGUMENTS) {
         Grid grid = grids[ROW_IN_SLOT(slot)];
         if (index >= grid.tiles) continue;
         Crossing crossing = crossings[slot];
-        int side = grid.side ^ crossing.blurred;
+        int side = grid.side ^ crossing.smoothly;
         Tile tile = tile_of(index, grid, crossing, ROW(side), width);
         if (crossing.action != CROSS) start_tile(tile, grid, crossing.action == START_SMOOTHLY);
         else if (crossing.dividend == 0) carry_tile(tile, grid, crossing, ROW(side ^ 1));
@@ -134,26 +136,34 @@ KERNEL fill_rows(FILLING_ARGUMENTS) {
     }
 }
 
-// On a smooth tree, the gain from exercise is averaged over half a node either side. Without that,
-// a price would wobble with where between two nodes exercise starts to pay.
-KERNEL blur_rows(FILLING_ARGUMENTS) {
+// How much too much a node's gain from exercise stands for, where its neighbour's is a loss.
+FUNCTION double overcount(double gain, double neighbour) {
+    return neighbour < 0 ? gain * (neighbour / (neighbour - gain)) / 2 : 0;
+}
+
+// The choice to exercise on a smooth tree. Without the correction, a price would wobble with where
+// between two nodes exercise starts to pay.
+KERNEL exercise_smoothly(FILLING_ARGUMENTS) {
     FOR_EACH_ITEM(item, count * (width / TILE)) {
         int slot = item / (width / TILE), index = item % (width / TILE);
-        if (!crossings[slot].blurred) continue;
+        if (!crossings[slot].smoothly) continue;
         Grid grid = grids[ROW_IN_SLOT(slot)];
         if (index >= grid.tiles) continue;
         Tile tile = tile_of(index, grid, crossings[slot], ROW(grid.side), width);
         GLOBAL const real *held = ROW(grid.side ^ 1);
-        // An American's row holds its value less what exercise pays already.
-        double stock = grid.american ? 0 : grid.sign * tile.spot, fixed = grid.american ? 0 : tile.fixed;
-        double breadth = grid.rise + grid.rise / (1 + grid.rise);
+        // What exercise pays, less what the row has taken off each value already.
+        double stock = grid.relative ? 0 : grid.sign * tile.spot, fixed = grid.relative ? 0 : tile.fixed;
+        double factor = 1 + grid.rise, fall = 1 / factor;
         for (int i = 0; i < TILE; i++, stock += stock * grid.rise) {
-            int node = tile.first + i, inner = node > 0 && node < grid.tiles * TILE - 1;
+            int node = tile.first + i;
             double value = held[place_of(node, width)], gain = stock + fixed - value;
-            double change = held[place_of(node + inner, width)] - held[place_of(node - inner, width)];
-            double reach = inner ? magnitude(stock * breadth - change) / 4 : 0;
-            double overlap = reach - magnitude(gain);
-            value += positive_part(gain) + (overlap > 0 ? overlap * overlap / (4 * reach) : 0);
+            if (gain > 0) {
+                value += gain;
+                if (node > 0)
+                    value -= overcount(gain, stock * fall + fixed - held[place_of(node - 1, width)]);
+                if (node + 1 < grid.tiles * TILE)
+                    value -= overcount(gain, stock * factor + fixed - held[place_of(node + 1, width)]);
+            }
             tile.nodes[place_of(i, width)] = value;
         }
     }

@@ -7,9 +7,13 @@
 //
 // with the spots of the given row, and two gains that depend on the step alone: three multiply-adds
 // and a sign test a node. A pass takes two steps, half a node down and then up again.
+//
+// Far out of the money that would leave float32 no digits. So there a row may hold the values
+// themselves, and then the same two terms are what exercise pays.
 
 typedef struct {
     real log_spot, drift, spread, tilt, rate, sign, strike, cash, growth;
+    real relative;  // 0 if the row holds the values themselves; in float64, only if `sign` is
     real steps;
     real tiles;  // in the row
     real side;   // which of the slot's two rows it is
@@ -31,6 +35,7 @@ FUNCTION int place_of(unsigned node, unsigned width) {
 
 typedef struct {
     Step step;
+    real relative;
     real rise, fall;  // the ratio of neighbouring spots less 1, and its inverse
     real stock_gain[2], fixed_gain[2];  // for the two steps of the coming pass
     real stock_change, fixed_factor, fixed_change;  // from pass to pass
@@ -42,17 +47,19 @@ FUNCTION Sweep sweep_of(Stretch stretch) {
     sweep.rise = expm1(2 * stretch.spread);
     sweep.fall = 1 / (1 + sweep.rise);
 
-    real drifted = expm1(stretch.drift);
-    real stock = stretch.sign * MULTIPLY_ADD(1 - step.stock_loss, drifted, -step.stock_loss);
+    real drifted = expm1(stretch.drift), shrunk = stretch.cash > 0 ? exp(-stretch.growth) : 1;
+    real stock = stretch.sign, strike = -stretch.sign * stretch.strike;
+    real cash = stretch.sign * stretch.cash;
+    sweep.relative = stretch.relative;
+    if (stretch.relative != 0) {
+        stock *= MULTIPLY_ADD(1 - step.stock_loss, drifted, -step.stock_loss);
+        strike *= -step.strike_loss;
+        cash *= expm1(stretch.growth - stretch.rate);
+        shrunk = cash != 0 ? shrunk : 1;
+    }
     sweep.stock_change = expm1(-2 * stretch.drift);
     sweep.stock_gain[0] = stock * exp(-stretch.drift - stretch.spread);
     sweep.stock_gain[1] = MULTIPLY_ADD(stock, sweep.stock_change, stock);
-
-    real strike = stretch.sign * stretch.strike * step.strike_loss, cash = 0, shrunk = 1;
-    if (stretch.cash > 0 && stretch.growth != stretch.rate) {
-        cash = stretch.sign * stretch.cash * expm1(stretch.growth - stretch.rate);
-        shrunk = exp(-stretch.growth);
-    }
     sweep.fixed_factor = shrunk * shrunk;
     sweep.fixed_change = MULTIPLY_ADD(-strike, sweep.fixed_factor, strike);
     sweep.fixed_gain[0] = MULTIPLY_ADD(cash, shrunk, strike);
@@ -73,6 +80,14 @@ FUNCTION void end_pass(Sweep *sweep) {
 FUNCTION real first_spot(Stretch stretch, int tile) {
     return exp(MULTIPLY_ADD((real)(2 * TILE * tile), stretch.spread, stretch.log_spot));
 }
+
+// A node one step back, given the sum of the two terms. For scalars and vectors.
+#if REAL_BYTES == 8
+#define NODE(down, below, up, above, terms, relative) OR_EXERCISE(WAITING(down, below, up, above, terms))
+#else
+#define NODE(down, below, up, above, terms, relative) \
+    LARGER(WAITING(down, below, up, above, (terms) * (relative)), (terms) * (1 - (relative)))
+#endif
 
 // The node beyond `edge`, on the straight line from `inner`.
 #define BEYOND(edge, inner, ratio) MULTIPLY_ADD((edge) - (inner), ratio, edge)

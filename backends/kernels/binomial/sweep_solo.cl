@@ -5,13 +5,12 @@ typedef struct {
 } Column;
 
 typedef struct {
-    vector down, up, stock_gain, fixed_gain;
+    vector down, up, stock_gain, fixed_gain, relative;
 } Weights;
 
 FUNCTION vector node_from(Weights weights, vector below, vector above, vector spot) {
-    vector source = MULTIPLY_ADD(weights.stock_gain, spot, weights.fixed_gain);
-    vector waiting = WAITING(weights.down, below, weights.up, above, source);
-    return OR_EXERCISE(waiting);
+    vector terms = MULTIPLY_ADD(weights.stock_gain, spot, weights.fixed_gain);
+    return NODE(weights.down, below, weights.up, above, terms, weights.relative);
 }
 
 // What lies below the first vector.
@@ -73,6 +72,7 @@ KERNEL sweep_solo(SWEEPING_ARGUMENTS, GLOBAL Column *scratch) {
             Weights first, second;
             first.down = second.down = next_weight(sweep.step.down, &down_carried);
             first.up = second.up = next_weight(sweep.step.up, &up_carried);
+            first.relative = second.relative = sweep.relative;
             first.stock_gain = sweep.stock_gain[0];
             second.stock_gain = sweep.stock_gain[1];
             first.fixed_gain = sweep.fixed_gain[0];

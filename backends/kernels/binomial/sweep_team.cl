@@ -2,6 +2,8 @@
 // in registers, and trades one value with a neighbour each step. The teams of a span all run for as
 // long as the longest, and each stores its row when its own steps are done.
 
+#define OR_EXERCISE or_exercise
+
 FUNCTION void store_tile(GLOBAL real *tile, int stride, const real *values) {
 #pragma unroll
     for (int i = 0; i < TILE; i++) tile[i * stride] = values[i];
@@ -42,8 +44,8 @@ KERNEL sweep_team(SWEEPING_ARGUMENTS, int team_size) {
 #pragma unroll
             for (int i = TILE - 1; i >= 0; i--) {
                 real below = i > 0 ? values[(i + TILE - 1) % TILE] : beyond;
-                real source = MULTIPLY_ADD(sweep.stock_gain[0], spots[i], sweep.fixed_gain[0]);
-                values[i] = or_exercise(WAITING(down, below, up, values[i], source));
+                real terms = MULTIPLY_ADD(sweep.stock_gain[0], spots[i], sweep.fixed_gain[0]);
+                values[i] = NODE(down, below, up, values[i], terms, sweep.relative);
             }
             if (done + 1 == steps) store_tile(tile, width / TILE, values);
 
@@ -52,8 +54,8 @@ KERNEL sweep_team(SWEEPING_ARGUMENTS, int team_size) {
 #pragma unroll
             for (int i = 0; i < TILE; i++) {
                 real above = i + 1 < TILE ? values[(i + 1) % TILE] : beyond;
-                real source = MULTIPLY_ADD(sweep.stock_gain[1], spots[i], sweep.fixed_gain[1]);
-                values[i] = or_exercise(WAITING(down, values[i], up, above, source));
+                real terms = MULTIPLY_ADD(sweep.stock_gain[1], spots[i], sweep.fixed_gain[1]);
+                values[i] = NODE(down, values[i], up, above, terms, sweep.relative);
             }
             if (done + 2 == steps) store_tile(tile, width / TILE, values);
             end_pass(&sweep);

@@ -57,10 +57,12 @@ class Sweeper:
         count, width = stretches.values.shape
         fields = [stretches.log_spot, stretches.drift, stretches.spread]
         fields += [stretches.up_probability - 0.5, stretches.rate, stretches.sign, stretches.strike]
-        fields += [stretches.cash, stretches.growth, stretches.steps]
+        paid = _exercise_values(xp, stretches, 0 * stretches.steps)
+        relative = (paid[:, width // 2] > 0) | (real.itemsize == 8)
+        fields += [stretches.cash, stretches.growth, relative, stretches.steps]
         fields += [xp.full(count, width / ROW_MULTIPLE), xp.zeros(count)]
         packed = xp.stack([field.astype(real) for field in fields], axis=1)
-        held = stretches.values - _exercise_values(xp, stretches, 0 * stretches.steps)
+        held = stretches.values - relative[:, None] * paid
         run = width if self._capabilities.simd else ROW_MULTIPLE  # as place_of lays a row out
         rows = held.reshape(count, -1, run).swapaxes(1, 2).astype(real, order="C")
         plan = self._plan(width // ROW_MULTIPLE, count)
@@ -75,7 +77,8 @@ class Sweeper:
         work = width * float(stretches.steps.max())
         self._paces[plan.kernel].run(launch, count, work, plan.least, plan.most)
         held = rows.swapaxes(1, 2).reshape(count, width)
-        return held * (held > _LEAST_TIME_VALUE) + _exercise_values(xp, stretches, stretches.steps)
+        paid = _exercise_values(xp, stretches, stretches.steps)
+        return held * (held > _LEAST_TIME_VALUE) + relative[:, None] * paid
 
     def price(self, contracts: Contracts, given: tuple[object, ...], valued: Valued) -> None:
         """Fill in the prices that were left for a grid. `given` are the CONTRACT_ARGUMENTS."""
@@ -120,7 +123,9 @@ class Sweeper:
                 )
                 self._launch("fill_rows", size * group.tiles, *listed, grids, crossings, *rows)
                 if contracts.smooth and event < events:
-                    self._launch("blur_rows", size * group.tiles, *listed, grids, crossings, *rows)
+                    self._launch(
+                        "exercise_smoothly", size * group.tiles, *listed, grids, crossings, *rows
+                    )
                 plan.launch(stretches, size, nodes, sides)
             self._launch("read_roots", size, *given, *listed, grids, *rows, prices)
             device.finish()

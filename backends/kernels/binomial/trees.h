@@ -1,9 +1,9 @@
 // The tree formulas. This is workloads/binomial/trees.py on the device; change the two together.
 
-// In the order of TREES in core/binomial.py.
-enum { CRR, CRR_LOG, JARROW_RUDD, TRIGEORGIS, TIAN, LEISEN_REIMER, JOSHI };
+// In the order of TREES and then GREEKS_TREE, in core/binomial.py.
+enum { CRR, CRR_LOG, JARROW_RUDD, TRIGEORGIS, TIAN, LEISEN_REIMER, JOSHI, CRR_WIDE };
 
-#define MAX_DEVIATION 3
+#define MAX_DEVIATION 2
 #define MAX_LOG_FORWARD_MISS 1
 #define MAX_CENTRED_LOG_MONEYNESS 15
 #define MAX_TILT (0.5 - 1e-6)
@@ -56,7 +56,10 @@ FUNCTION Move move_of(int tree, int steps, double growth, double deviation, doub
     deviation = fmin(fmax(deviation, MIN_SPREAD), MAX_SPREAD);
     Move move = {0, 0, 0, 0};
     double drift = tree == CRR && fabs(growth) < deviation ? 0 : growth, spread = deviation;
-    if (tree != CRR && deviation < MAX_DEVIATION) {
+    if (tree == CRR_WIDE) {
+        drift = 0;
+        spread = sqrt(deviation * deviation + growth * growth);
+    } else if (tree != CRR && deviation < MAX_DEVIATION) {
         if (tree == TIAN) {
             double half_root = sqrt(expm1(deviation * deviation)) / 2, square = half_root * half_root;
             drift = growth + deviation * deviation;

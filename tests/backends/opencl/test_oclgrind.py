@@ -76,7 +76,7 @@ def test_no_kernel_races_or_overruns(oclgrind):
     output, complaints = oclgrind(EVERY_KERNEL)
     assert complaints == ""
     assert output.split() == [
-        *("apply_formula", "blur_rows", "build_grids", "build_lattices", "choose_routes"),
+        *("apply_formula", "build_grids", "build_lattices", "choose_routes", "exercise_smoothly"),
         *(
             "fill_rows",
             "order_rows",

@@ -168,3 +168,44 @@ def test_a_bad_schedule_costs_only_its_own_row(device):
     terms = PUT | {"dividend_model": "escrowed", "steps": 20, "backend": device}
     got = ek.price(**terms, dividends=dividends, errors="nan")
     np.testing.assert_equal(got, [math.nan, ek.price(**terms, dividends=dividends[1]), math.nan])
+
+
+@pytest.mark.parametrize("steps", [3, 25, 100])
+def test_smoothing_many_dates_keeps_between_european_and_american(device, steps):
+    terms = PUT | {"rate": [[0.05], [0]], "volatility": [[[0.3]], [[2.5]]], "steps": steps}
+    terms |= {
+        "exercise": ["european", "bermudan", "american"],
+        "exercise_times": np.arange(1, 252) / 252,
+    }
+    prices = ek.price(**terms, refine="smooth", backend=device)
+    assert (np.diff(prices) > -1e-9).all()
+
+
+def test_smoothing_removes_most_of_the_sawtooth_of_exercise_before_a_dividend():
+    def wobble(refine):
+        terms = PUT | {"right": "call", "dividends": [(0.5, 6)], "refine": refine}
+        steps = np.arange(200, 400, 10)
+        prices = np.array([ek.price(**terms, steps=int(n)) for n in steps])
+        return np.ptp(prices - np.polyval(np.polyfit(1 / steps, prices, 1), 1 / steps))
+
+    assert wobble("smooth") < wobble(None) / 3
+
+
+def test_float32_keeps_its_digits_far_out_of_the_money(kernel_device):
+    terms = PUT | {"strike": [50, 55, 60], "expiry": 0.16, "volatility": 0.26}
+    terms |= {"dividends": [(0.1, 1)], "backend": kernel_device}
+    np.testing.assert_allclose(ek.price(**terms, dtype="float32"), ek.price(**terms), atol=2e-6)
+
+
+def test_a_table_of_dividends_is_read_by_its_names():
+    pd = pytest.importorskip("pandas")
+    table = pd.DataFrame({"Amount": [2.0], "time": [0.5]})
+    assert ek.price(**PUT, dividends=table) == ek.price(**PUT, dividends=[(0.5, 2)])
+
+
+@pytest.mark.parametrize("steps", [1, 3, 10])
+def test_nodes_far_apart(device, steps):
+    batch = PUT | {"right": np.array(["put", "call"] * 3), "strike": np.array([296, 60, 15] * 2)}
+    batch |= {"expiry": 5.7, "dividend_yield": 0.25, "volatility": np.repeat([0.7, 2.1, 4], 2)}
+    batch |= {"dividends": np.tile([(4, 10), (5.69, 13), (4.3, 6)], (6, 1, 1)), "steps": steps}
+    assert_close(ek.price(**batch, backend=device), refined_trees(batch), batch)

@@ -134,3 +134,29 @@ def test_shapes_and_bad_rows():
     assert np.shape(ek.greeks(**PUT | {"strike": []})) == (6, 0)
     with pytest.raises(ek.InputError, match="strike is -1"):
         ek.greeks(**PUT | {"strike": -1})
+
+
+def test_rho_has_no_sawtooth_where_the_boundary_is_flat(device):
+    terms = PUT | {"spot": [87.05, 87.2, 90.5, 90.75], "expiry": 2, "volatility": 0.15}
+    converged = ek.greeks(**terms, steps=16_000).rho
+    np.testing.assert_allclose(ek.greeks(**terms, backend=device).rho, converged, rtol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("terms", "dtype"),
+    [
+        ({"strike": 105.1, "volatility": 0.003}, "float64"),
+        ({"expiry": 1 / 8760, "volatility": 0.12}, "float32"),
+    ],
+    ids=["a volatility at which crr degenerates", "an hour left"],
+)
+def test_a_narrow_distribution(device, terms, dtype):
+    terms = PUT | terms | {"right": "call"}
+    got = ek.greeks(**terms, exercise="european", dtype=dtype, backend=device)
+    for name in ("gamma", "vega"):
+        assert getattr(got, name) == pytest.approx(black_scholes_greeks(**terms)[name], rel=0.005)
+
+
+def test_time_never_helps_an_american_with_no_dividend(device):
+    terms = {"spot": np.linspace(96, 104, 33), "expiry": 5, "rate": 0.08, "volatility": 0.08}
+    assert (ek.greeks(**PUT | terms, backend=device).theta <= 0).all()

@@ -145,3 +145,16 @@ def test_no_result_depends_on_its_neighbours(device):
 def test_it_warns_of_a_coarse_tree_at_the_volatility_found():
     with pytest.warns(ek.AccuracyWarning, match="for row 1,"):
         ek.implied_volatility(price=[6, 0.02, -1], **TERMS)
+
+
+@pytest.mark.parametrize("tree", ["crr-log", "jarrow-rudd", "trigeorgis"])
+def test_ok_means_that_it_reprices_where_a_tree_misses_the_forward(device, tree):
+    terms = TERMS | {"right": "call", "tree": tree, "steps": 200, "backend": device}
+    quotes = np.array([60, 80, 90, 95, 98, 99.5])
+    found = ek.implied_volatility(price=quotes, **terms)
+    ok = found.status == ek.Status.OK
+    assert ok[:2].all()
+    assert (found.status[~ok] == ek.Status.ABOVE_MAXIMUM).all()
+    np.testing.assert_allclose(
+        ek.price(**terms, volatility=found.volatility[ok]), quotes[ok], atol=1e-6
+    )
