@@ -23,7 +23,7 @@ def apply(launcher: Launcher, function: _Function, arguments: Sequence[Any]) -> 
     device = launcher.device
     given = [np.float64(a) if isinstance(a, float) else device.upload(a) for a in arguments]
     kinds = tuple(None if isinstance(each, float) else each.dtype for each in given)
-    program, dtypes = _compile(function, kinds)
+    program, dtypes = compile_formula(function, kinds)
     count = max(each.size for each in given)
     varying = np.uint64(sum((each.size > 1) << place for place, each in enumerate(given)))
     results = [device.empty(count, dtype) for dtype in dtypes]
@@ -33,7 +33,7 @@ def apply(launcher: Launcher, function: _Function, arguments: Sequence[Any]) -> 
 
 
 @functools.cache
-def _compile(
+def compile_formula(
     function: _Function, kinds: tuple[np.dtype | None, ...]
 ) -> tuple[Program, list[np.dtype]]:
     """The program for arguments of these types (None for a float), and the results' types."""

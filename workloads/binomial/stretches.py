@@ -34,7 +34,7 @@ def price_on_grids(
     # Options whose events fall on like steps finish their stretches together.
     order = xp.argsort(xp.where(timetable.live, timetable.step, 0.0).sum(axis=1))
     values = xp.empty(contracts.count)
-    for width in map(int, xp.unique(widths).tolist()):
+    for width in xp.unique(widths).tolist():
         alike = order[widths[order] == width]
         size = max(1, min(_PART_NODES, most_bytes // 8) // width)
         for start in range(0, len(alike), size):
@@ -47,8 +47,8 @@ def price_on_grids(
 
 def _round_widths(xp: Any, nodes: Array) -> Array:
     """Up to 16, 32, 48, 64, 96, 128, 192 and so on, so that few widths serve a batch."""
-    grain = xp.maximum(2 ** xp.ceil(xp.log2(nodes) - 2), ROW_MULTIPLE)
-    return grain * xp.ceil(nodes / grain)
+    grain = xp.maximum(1 << xp.ceil(xp.log2(nodes) - 2).astype(int), ROW_MULTIPLE)
+    return grain * -(-nodes.astype(int) // grain)  # in integers: a GPU's powers are not exact
 
 
 def _take(columns: _Columns, rows: Array) -> _Columns:

@@ -11,7 +11,8 @@ FUNCTION int fits_a_grid(Option option, Move move, int tree, int steps) {
     if (move.spread < LEAST_FLOAT32_SPREAD || tree == CRR) return 0;
 #endif
     return option.volatility * sqrt(option.expiry) <= MAX_GRID_DEVIATION &&
-           fmax(fabs(option.rate), fabs(option.dividend_yield)) * option.expiry <= MAX_GRID_GROWTH &&
+           fmax(fabs(option.rate), fabs(option.dividend_yield)) * option.expiry <=
+               MAX_GRID_GROWTH &&
            fabs(2 * move.up_probability - 1) * sqrt((double)steps) <= MAX_GRID_TRAVEL;
 }
 
@@ -66,7 +67,8 @@ KERNEL build_lattices(CONTRACT_ARGUMENTS, ROUTING_ARGUMENTS) {
                        : smooth || fits_a_grid(option, move, tree, steps) ? AMERICAN_OR_GRID
                                                                       : AMERICAN;
         int route = routes[row] = route_of(lattice, steps, windows + row);
-        if (route == ROUTE_EUROPEAN) values[row] = price_of(option, risky, european_value(lattice, steps));
+        if (route == ROUTE_EUROPEAN)
+            values[row] = price_of(option, risky, european_value(lattice, steps));
         else lattices[row] = lattice;
     }
 }

@@ -56,7 +56,8 @@ FUNCTION Event event_at(CONTRACT_ARGUMENTS, int row, Option option, int index) {
     int entry = INDEX(9) * events + index;
     double time = times[entry];
     if (!(time <= option.expiry * (1 + SAME_TIME) && option.expiry > 0)) return event;
-    if (dividends[entry] > 0) event.present_value = dividends[entry] * exp(-growth_in(option, time));
+    if (dividends[entry] > 0)
+        event.present_value = dividends[entry] * exp(-growth_in(option, time));
     int paid = event.present_value > 0;
     int dated = exercise_dates[entry] && option.bermudan && time < option.expiry * (1 - SAME_TIME);
     double place = time / option.expiry * steps;

@@ -26,6 +26,10 @@ typedef struct {
     int exercisable, smoothly;  // at most one: exercise_smoothly takes the second kind of choice
 } Crossing;
 
+// The host allocates these by size.
+typedef char grid_fits[sizeof(Grid) == 8 * GRID_WORDS ? 1 : -1];
+typedef char crossing_fits[sizeof(Crossing) == 8 * CROSSING_WORDS ? 1 : -1];
+
 FUNCTION double positive_part(double x) { return x > 0 ? x : 0; }
 
 FUNCTION double share_of(Event event, double risky, int escrowed) {

@@ -43,7 +43,8 @@ KERNEL build_grids(CONTRACT_ARGUMENTS, int count, GLOBAL const uchar *routes, GL
             summary.longest_wait = max(summary.longest_wait, event.step - summary.last_dividend);
             summary.last_dividend = event.step;
         }
-        double log_moneyness = grid.origin + log_kept(grid.paid, grid.least_kept) - log(grid.strike);
+        double log_moneyness =
+            grid.origin + log_kept(grid.paid, grid.least_kept) - log(grid.strike);
         grid.move = move_of(tree, steps, grid.growth, grid.deviation, log_moneyness);
         grid.rise = expm1(2 * grid.move.spread);
         grid.most_slope = 4 * exp(positive_part(steps * (grid.growth - grid.rate)));
@@ -60,7 +61,8 @@ KERNEL build_grids(CONTRACT_ARGUMENTS, int count, GLOBAL const uchar *routes, GL
 // Teams that run together all take as long as the longest stretch. So this puts each run of
 // ORDER_RUN listed options in order of their lateness.
 #define ORDER_RUN 512
-KERNEL order_rows(GLOBAL const int *rows, int count, GLOBAL const int *latenesses, GLOBAL int *ordered) {
+KERNEL order_rows(GLOBAL const int *rows, int count, GLOBAL const int *latenesses,
+                  GLOBAL int *ordered) {
     FOR_EACH_ITEM(slot, count) {
         int first = slot / ORDER_RUN * ORDER_RUN, place = first, own = latenesses[rows[slot]];
         for (int other = first; other < min(first + ORDER_RUN, count); other++) {
@@ -79,7 +81,9 @@ FUNCTION double height_of(Grid grid) {
            log_kept(grid.paid, grid.least_kept);
 }
 
-FUNCTION double cash_of(Grid grid) { return grid.held > 0 ? grid.held * exp(grid.step * grid.growth) : 0; }
+FUNCTION double cash_of(Grid grid) {
+    return grid.held > 0 ? grid.held * exp(grid.step * grid.growth) : 0;
+}
 
 FUNCTION double ruined_after(Grid grid, int steps) {
     double waiting = steps > 0 ? grid.ruined * exp(-steps * grid.rate) : grid.ruined;
@@ -112,7 +116,8 @@ KERNEL plan_stretches(CONTRACT_ARGUMENTS, LISTING_ARGUMENTS, int index, GLOBAL G
                 crossing.later_height = height_of(grid);
                 crossing.later_cash = cash_of(grid);
                 if (share > 0) {
-                    crossing.dividend = share * exp(grid.step * grid.growth - crossing.later_height);
+                    crossing.dividend =
+                        share * exp(grid.step * grid.growth - crossing.later_height);
                     crossing.later_spot = exp(grid.origin + crossing.later_height);
                 }
                 crossing.ruined = grid.ruined;
@@ -159,7 +164,8 @@ KERNEL read_roots(CONTRACT_ARGUMENTS, LISTING_ARGUMENTS, GLOBAL const Grid *grid
         if (row < 0) continue;
         Option option = option_at(CONTRACTS, row);
         Grid grid = grids[row];
-        double root = row_of(nodes, width, sides, slot, grid.side)[place_of(-grid.level / 2, width)];
+        double root =
+            row_of(nodes, width, sides, slot, grid.side)[place_of(-grid.level / 2, width)];
         double paid = grid.sign * (option.spot - option.strike);
         double price = grid.relative ? paid : 0;
         if (root > (grid.relative ? GRID_ROUNDING : LEAST_TIME_VALUE)) price += grid.unit * root;

@@ -77,6 +77,7 @@ def grid_program(real: np.dtype, simd: bool) -> Program:
     """All but the sweeping, for options on grids. It needs float64."""
     headers = ["stretch.h", "trees.h", "contracts.h", "grid.h", "windows.h"]
     defines: dict[str, float] = {**_rows(simd), **_ROUTES, **_SPREADS}
+    defines |= {"GRID_WORDS": GRID_WORDS, "CROSSING_WORDS": CROSSING_WORDS}
     defines["GRID_ROUNDING"] = 64 * float(np.finfo(np.float64).eps)
     return _program([*headers, "rows.cl", "grids.cl"], real, defines)
 

@@ -16,7 +16,8 @@ FUNCTION void start_tile(Tile tile, Grid grid, int smooth) {
     double spot = tile.spot;
     for (int i = 0; i < TILE; i++, spot += spot * grid.rise) {
         double value = positive_part(grid.sign * (spot * growth - grid.strike));
-        if (smooth) value += grid.strike * crossing_value(log_forward + i * tile.gap, grid.deviation);
+        if (smooth)
+            value += grid.strike * crossing_value(log_forward + i * tile.gap, grid.deviation);
         double paid = grid.sign * spot + tile.fixed;
         value *= discount;
         if (grid.american && paid > value) value = paid;
@@ -89,7 +90,8 @@ FUNCTION void drop_tile(Tile tile, Grid grid, Crossing crossing, GLOBAL const re
             double along = (left_over - cell.start) * cell.per_width;
             double lower_spot = crossing.later_spot * cell.start, width = lower_spot * grid.rise;
             double held = AT(0), gain = AT(1) - held, slope = gain + sign * width, change;
-            if (cell.index == 0 || cell.index == grid.tiles * TILE - 2 || tile.gap >= MAX_CUBIC_GAP) {
+            if (cell.index == 0 || cell.index == grid.tiles * TILE - 2 ||
+                tile.gap >= MAX_CUBIC_GAP) {
                 change = along * between(slope, -grid.most_slope * width, grid.most_slope * width);
             } else {
                 double left = (gain - (held - AT(-1)) * factor) * per_left;
@@ -152,7 +154,8 @@ KERNEL exercise_smoothly(FILLING_ARGUMENTS) {
         Tile tile = tile_of(index, grid, crossings[slot], ROW(grid.side), width);
         GLOBAL const real *held = ROW(grid.side ^ 1);
         // What exercise pays, less what the row has taken off each value already.
-        double stock = grid.relative ? 0 : grid.sign * tile.spot, fixed = grid.relative ? 0 : tile.fixed;
+        double stock = grid.relative ? 0 : grid.sign * tile.spot,
+               fixed = grid.relative ? 0 : tile.fixed;
         double factor = 1 + grid.rise, fall = 1 / factor;
         for (int i = 0; i < TILE; i++, stock += stock * grid.rise) {
             int node = tile.first + i;
@@ -160,9 +163,11 @@ KERNEL exercise_smoothly(FILLING_ARGUMENTS) {
             if (gain > 0) {
                 value += gain;
                 if (node > 0)
-                    value -= overcount(gain, stock * fall + fixed - held[place_of(node - 1, width)]);
+                    value -=
+                        overcount(gain, stock * fall + fixed - held[place_of(node - 1, width)]);
                 if (node + 1 < grid.tiles * TILE)
-                    value -= overcount(gain, stock * factor + fixed - held[place_of(node + 1, width)]);
+                    value -=
+                        overcount(gain, stock * factor + fixed - held[place_of(node + 1, width)]);
             }
             tile.nodes[place_of(i, width)] = value;
         }

@@ -72,8 +72,10 @@ FUNCTION real grown(real amount, real share) { return MULTIPLY_ADD(amount, share
 FUNCTION void end_pass(Sweep *sweep) {
     sweep->stock_gain[0] = grown(sweep->stock_gain[0], sweep->stock_change);
     sweep->stock_gain[1] = grown(sweep->stock_gain[1], sweep->stock_change);
-    sweep->fixed_gain[0] = MULTIPLY_ADD(sweep->fixed_gain[0], sweep->fixed_factor, sweep->fixed_change);
-    sweep->fixed_gain[1] = MULTIPLY_ADD(sweep->fixed_gain[1], sweep->fixed_factor, sweep->fixed_change);
+    sweep->fixed_gain[0] =
+        MULTIPLY_ADD(sweep->fixed_gain[0], sweep->fixed_factor, sweep->fixed_change);
+    sweep->fixed_gain[1] =
+        MULTIPLY_ADD(sweep->fixed_gain[1], sweep->fixed_factor, sweep->fixed_change);
 }
 
 // The spot of a tile's first node. Each further one is `grown` from the last, in every kernel.
@@ -83,7 +85,8 @@ FUNCTION real first_spot(Stretch stretch, int tile) {
 
 // A node one step back, given the sum of the two terms. For scalars and vectors.
 #if REAL_BYTES == 8
-#define NODE(down, below, up, above, terms, relative) OR_EXERCISE(WAITING(down, below, up, above, terms))
+#define NODE(down, below, up, above, terms, relative) \
+    OR_EXERCISE(WAITING(down, below, up, above, terms))
 #else
 #define NODE(down, below, up, above, terms, relative) \
     LARGER(WAITING(down, below, up, above, (terms) * (relative)), (terms) * (1 - (relative)))

@@ -18,8 +18,8 @@ _SOLO_SIZES = (32, 128, 512, 2048)
 """One thread an option takes any size in its stride, but all are given room for the largest."""
 _SAMPLING = 61
 """Sizes are counted over every so many options: a prime, so that no period of a chain fools it."""
-_TILES_PER_GROUP = {"cpu": 300, "gpu": 60_000}
-"""Running one more group costs about as much as this many idle tiles."""
+_TILES_PER_GROUP = {"cpu": 300, "gpu": 250_000}
+"""Listing and running one more group costs as much as this many idle tiles, at the usual steps."""
 _MAX_WARP_TEAM, _MIN_MAILBOX, _MAX_TEAM = 32, 256, 512
 
 

@@ -61,11 +61,13 @@ FUNCTION Move move_of(int tree, int steps, double growth, double deviation, doub
         spread = sqrt(deviation * deviation + growth * growth);
     } else if (tree != CRR && deviation < MAX_DEVIATION) {
         if (tree == TIAN) {
-            double half_root = sqrt(expm1(deviation * deviation)) / 2, square = half_root * half_root;
+            double half_root = sqrt(expm1(deviation * deviation)) / 2,
+                   square = half_root * half_root;
             drift = growth + deviation * deviation;
             spread = 2 * log1p(half_root + square / (1 + sqrt(1 + square)));
-        } else if (tree > TIAN ? strike_centred(&move, tree, steps, growth, deviation, log_moneyness)
-                               : matching_the_log(&move, tree, steps, growth, deviation)) {
+        } else if (tree > TIAN
+                       ? strike_centred(&move, tree, steps, growth, deviation, log_moneyness)
+                       : matching_the_log(&move, tree, steps, growth, deviation)) {
             return move;
         }
     }

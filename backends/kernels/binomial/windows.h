@@ -42,9 +42,10 @@ FUNCTION double farthest(double travel, double reach) {
 // bend moves from `bend` to `bend - slide`.
 FUNCTION double no_return(double bend, double slide, double travel, double reach) {
     bend = fmin(fmax(bend, -3 * FAR), 3 * FAR);
-    double help = positive_part(2 * travel * (travel > 0 ? bend + positive_part(-slide) : bend - positive_part(slide)));
+    double help = 2 * positive_part(fmax(bend * travel, (bend - slide) * travel));
     double span = sqrt(reach * reach + help);
-    return positive_part((bend + (2 * slide > span ? span * span / (4 * slide) : span - slide)) / 2);
+    return positive_part((bend + (2 * slide > span ? span * span / (4 * slide) : span - slide)) /
+                         2);
 }
 
 // The lowest and the highest place on the grid where exercise bends the value, at the start.
@@ -68,7 +69,8 @@ FUNCTION void find_bends(Grid grid, Summary summary, int steps, double *low, dou
 FUNCTION double lowest_spot(Grid grid, Summary summary, Paths paths, int steps, double fall) {
     double sag = fmin(paths.travel - paths.lead, 0.0), lag = fmin(paths.lead, 0.0);
     // Dividends help a path on its way down, but not back: edge * (edge + dividends) = plain^2.
-    double plain = exp(-fmin(fall, FAR)), some = summary.dropped * exp(positive_part(paths.lead)) / 2;
+    double plain = exp(-fmin(fall, FAR)),
+           some = summary.dropped * exp(positive_part(paths.lead)) / 2;
     double lowest = log(plain * plain / (some + sqrt(some * some + plain * plain)));
 
     // A path that is all but ruined must get back up to the next dividend, for that to matter.
@@ -76,7 +78,8 @@ FUNCTION double lowest_spot(Grid grid, Summary summary, Paths paths, int steps, 
     double by_then = grid.move.spread * sqrt(summary.last_dividend + blur);
     double between = grid.move.spread * sqrt(summary.longest_wait + blur);
     double to_ruin = positive_part(sag - log_dropped) / by_then;
-    double spare = paths.deviations * paths.deviations + 2 * fmin(log_dropped, 0.0) - to_ruin * to_ruin;
+    double spare =
+        paths.deviations * paths.deviations + 2 * fmin(log_dropped, 0.0) - to_ruin * to_ruin;
     if (spare > 0) {
         double helped = lag - positive_part(paths.travel - paths.lead);
         lowest = fmin(lowest, log(summary.smallest) + helped - between * sqrt(spare));
@@ -90,12 +93,14 @@ FUNCTION double lowest_spot(Grid grid, Summary summary, Paths paths, int steps, 
 }
 
 // Sets the grid's `bottom` and `tiles`.
-FUNCTION void choose_window(CONTRACT_ARGUMENTS, int row, Option option, Summary summary, Grid *grid) {
+FUNCTION void choose_window(CONTRACT_ARGUMENTS, int row, Option option, Summary summary,
+                            Grid *grid) {
     Paths paths = paths_of(*grid, summary, steps);
     double low, high;
     find_bends(*grid, summary, steps, &low, &high);
     double deepest = -farthest(-paths.travel, paths.reach);
-    double slide = steps * grid->move.drift, rise = no_return(high, slide, paths.travel, paths.reach);
+    double slide = steps * grid->move.drift,
+           rise = no_return(high, slide, paths.travel, paths.reach);
     rise = fmin(rise, farthest(paths.travel, paths.reach));
     double fall = no_return(-low, -slide, -paths.travel, paths.reach);
     double top = rise, bottom = fmax(-fall, deepest);
@@ -120,7 +125,8 @@ FUNCTION void choose_window(CONTRACT_ARGUMENTS, int row, Option option, Summary 
 
     // Carrying a straight line far beyond the row would magnify its rounding errors.
     top = fmax(top, paths.travel - MOST_DEVIATIONS_BEYOND * paths.deviation) / grid->move.spread;
-    bottom = fmin(bottom, paths.travel + MOST_DEVIATIONS_BEYOND * paths.deviation) / grid->move.spread;
+    bottom =
+        fmin(bottom, paths.travel + MOST_DEVIATIONS_BEYOND * paths.deviation) / grid->move.spread;
     // The margins are for interpolation, and for the way that a row shifts from step to step.
     int top_node = (int)ceil(fmin(positive_part(top), MAX_LEVEL) / 2) + 1;
     int bottom_node = -(int)ceil(fmin(positive_part(-bottom), MAX_LEVEL) / 2) - 2;

@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from equikern.backends.kernels import elementwise
 from equikern.backends.kernels.binomial import programs
 from equikern.backends.kernels.device import Program
+from tests.backends.kernels.test_elementwise import every_operation
 from tests.processes import ROOT
 
 SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
@@ -26,6 +28,9 @@ WITH_FLOAT64 += [programs.solo_sweep_program(DOUBLE, False), *teams(DOUBLE, 0, 2
 
 EXAMPLES = [Program((file,), SINGLE) for file in Path(ROOT, "examples").rglob("*.cl")]
 EXAMPLES += [Program((Path(ROOT, "backends/cuda/extremes.cl"),), DOUBLE)]
+EXAMPLES += [
+    elementwise.compile_formula(every_operation, (np.dtype(bool), DOUBLE, SINGLE, None))[0]
+]
 
 
 def label(program):

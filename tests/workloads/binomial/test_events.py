@@ -209,3 +209,15 @@ def test_nodes_far_apart(device, steps):
     batch |= {"expiry": 5.7, "dividend_yield": 0.25, "volatility": np.repeat([0.7, 2.1, 4], 2)}
     batch |= {"dividends": np.tile([(4, 10), (5.69, 13), (4.3, 6)], (6, 1, 1)), "steps": steps}
     assert_close(ek.price(**batch, backend=device), refined_trees(batch), batch)
+
+
+def test_rows_of_many_widths(device):
+    """Dividends that take all of the spot, ever more surely, need ever wider rows."""
+    batch = PUT | {
+        "strike": np.full(12, 110),
+        "volatility": np.geomspace(0.015, 1, 12),
+        "steps": 64,
+    }
+    batch |= {"dividends": np.tile([(0.2, 66), (0.4, 39)], (12, 1, 1))}
+    with ek.use(device, float64=False):
+        assert_close(ek.price(**batch, dtype="float32"), refined_trees(batch), batch, "float32")
