@@ -107,6 +107,7 @@ HARD: list[Row] = [
         {"volatility": 0.02, "strike": 45.0, "dividends": [(0.2, 60.0)]},
         {"volatility": 0.5, "dividends": [(0.5, 150.0)]},
         {"volatility": 0.5, "dividend_yield": 0.15, "dividends": [(0.5, 60.0), (0.7, 0.5)]},
+        {"volatility": 0.3, "strike": 110.0, "dividends": [(0.2, 86.0), (0.24, 39.0)]},
         {"rate": -0.04, "dividend_yield": -0.09, "spot": 60.0, "dividends": [(0.1, 1.0)]},
         {"spot": 0.0, "dividends": [(0.5, 1.0)]},
         {"strike": 0.0, "dividends": [(0.5, 1.0)]},

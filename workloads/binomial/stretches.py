@@ -30,7 +30,7 @@ def price_on_grids(
     timetable = timetable_of(xp, contracts)
     grids = build_grids(xp, contracts, timetable)
     bottom, top = choose_windows(xp, grids, timetable, contracts.steps, contracts.dtype)
-    widths = _round_widths(xp, (top - bottom) / 2 + 1)
+    widths = _round_widths(xp, xp.ceil((top - bottom) / 2) + 1)
     # Options whose events fall on like steps finish their stretches together.
     order = xp.argsort(xp.where(timetable.live, timetable.step, 0.0).sum(axis=1))
     values = xp.empty(contracts.count)

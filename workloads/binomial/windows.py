@@ -68,11 +68,7 @@ def choose_windows(
     deepest = -_farthest(xp, -paths.travel, reach)
     top, bottom = rise, xp.maximum(-fall, deepest)
     if paid.size:
-        last = longest = xp.zeros(len(paid))
-        for step in xp.where(grids.shares > 0, timetable.step, 0.0).T:
-            last, longest = xp.maximum(last, step), xp.maximum(longest, step - last)
-        spans = grids.spread * xp.sqrt(last + blur), grids.spread * xp.sqrt(longest + blur)
-        lowest = _lowest_spot(xp, grids, paths, steps, fall, dropped, spans)
+        lowest = _lowest_spot(xp, grids, timetable, paths, steps, fall, dropped)
         higher, lower = _after_dividends(xp, grids, paths, paid, rise, lowest)
         lower = xp.minimum(lower, xp.maximum(lowest, deepest))
         top = xp.where(dropped > 0, xp.maximum(top, higher), top)
@@ -129,17 +125,22 @@ def _bends(
 def _lowest_spot(
     xp: Any,
     grids: Grids,
+    timetable: Timetable,
     paths: _Paths,
     steps: int,
     fall: Array,
     dropped: Array,
-    spans: tuple[Array, Array],
 ) -> Array:
-    """The lowest edge, before the grid drops.
-
-    `spans` are the deviations up to the last dividend, and over the longest wait for one.
-    """
-    by_then, between = spans
+    """The lowest edge, before the grid drops."""
+    last = previous = longest = last_share = xp.zeros(len(dropped))
+    for step, share in zip(timetable.step.T, grids.shares.T, strict=True):
+        previous, last = xp.where(share > 0, last, previous), xp.where(share > 0, step, last)
+        longest, last_share = (
+            xp.maximum(longest, last - previous),
+            xp.where(share > 0, share, last_share),
+        )
+    blur = _STEPS_PER_INTERPOLATION * (grids.shares > 0).sum(axis=1)
+    by_then, before, between = (grids.spread * xp.sqrt(n + blur) for n in (last, previous, longest))
     sag, lag = xp.minimum(paths.travel - paths.lead, 0.0), xp.minimum(paths.lead, 0.0)
     # Dividends help a path on its way down, but not back: edge * (edge + dividends) = floor^2.
     floor, half = xp.exp(-xp.minimum(fall, _FAR)), dropped * xp.exp(_up(xp, paths.lead)) / 2
@@ -152,10 +153,18 @@ def _lowest_spot(
     ruin = xp.log(smallest) + lag - _up(xp, paths.travel - paths.lead) - between * xp.sqrt(spare)
     lowest = xp.where(spare > 0, xp.minimum(lowest, ruin), lowest)
 
-    # No error is larger than the spot, and few paths get down to the size of the dividends.
+    # No error is larger than the spot, so a spot that is small enough and rare enough is harmless.
+    harmless = _LOG_EDGE_ERROR - paths.magnified - _up(xp, steps * grids.drift)
+    # Where one dividend leaves less than the next, a put's holder weighs the spot against interest.
+    rarity = (_up(xp, sag - xp.log(_up(xp, dropped - last_share))) / before) ** 2 / 2
+    interest = xp.log(grids.strike * grids.rate) - grids.origin - _up(xp, steps * grids.drift)
+    weighed = xp.maximum(interest - paths.deviations * grids.spread, harmless + rarity)
+    early = grids.american | timetable.exercisable.any(axis=1)
+    weighs = early & (grids.sign < 0) & (grids.rate > 0)
+    lowest = xp.where(weighs, xp.minimum(lowest, weighed), lowest)
+
     rarity = (_up(xp, sag - xp.log(2 * dropped)) / paths.deviation) ** 2 / 2
-    harmless = _LOG_EDGE_ERROR + rarity - paths.magnified - _up(xp, steps * grids.drift)
-    return xp.maximum(lowest, xp.minimum(harmless, xp.log(xp.minimum(dropped, 1.0)) + lag))
+    return xp.maximum(lowest, xp.minimum(harmless + rarity, xp.log(xp.minimum(dropped, 1.0)) + lag))
 
 
 def _after_dividends(

@@ -28,7 +28,7 @@ KERNEL build_grids(CONTRACT_ARGUMENTS, int count, GLOBAL const uchar *routes, GL
         grid.least_kept = fmin(grid.deviation * sqrt((double)steps), 1.0) / 2;
         grid.paid = grid.held = 0;
 
-        Summary summary = {0, 0, INFINITY, 0, 0, 0, option.american};
+        Summary summary = {0, 0, INFINITY, 0, 0, 0, 0, 0, option.american};
         for (int index = 0; index < events; index++) {
             Event event = event_at(CONTRACTS, row, option, index);
             double share = share_of(event, grid.risky, escrowed);
@@ -41,6 +41,8 @@ KERNEL build_grids(CONTRACT_ARGUMENTS, int count, GLOBAL const uchar *routes, GL
             summary.smallest = fmin(summary.smallest, share);
             summary.dividends++;
             summary.longest_wait = max(summary.longest_wait, event.step - summary.last_dividend);
+            summary.last_share = share;
+            summary.previous_dividend = summary.last_dividend;
             summary.last_dividend = event.step;
         }
         double log_moneyness =

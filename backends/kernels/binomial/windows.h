@@ -9,8 +9,8 @@
 
 // What an option's events come to.
 typedef struct {
-    double dropped, held, smallest;
-    int dividends, last_dividend, longest_wait, early;
+    double dropped, held, smallest, last_share;
+    int dividends, last_dividend, previous_dividend, longest_wait, early;
 } Summary;
 
 typedef struct {
@@ -85,11 +85,21 @@ FUNCTION double lowest_spot(Grid grid, Summary summary, Paths paths, int steps, 
         lowest = fmin(lowest, log(summary.smallest) + helped - between * sqrt(spare));
     }
 
-    // No error is larger than the spot, and few paths get down to the size of the dividends.
+    // No error is larger than the spot, so a spot that is small enough and rare enough is harmless.
+    double slide = positive_part(steps * grid.move.drift);
+    double harmless = LOG_EDGE_ERROR - paths.magnified - slide;
+    // Where one dividend leaves less than the next, a put's holder weighs the spot against interest.
+    if (summary.early && grid.sign < 0 && grid.rate > 0 && summary.dividends > 1) {
+        double before = grid.move.spread * sqrt(summary.previous_dividend + blur);
+        double earlier = positive_part(summary.dropped - summary.last_share);
+        double rarity = positive_part(sag - log(earlier)) / before;
+        double interest = log(grid.strike * grid.rate) - grid.origin - slide;
+        interest -= paths.deviations * grid.move.spread;
+        lowest = fmin(lowest, fmax(interest, harmless + rarity * rarity / 2));
+    }
+
     double rarity = positive_part(sag - log_dropped - log(2.0)) / paths.deviation;
-    double harmless = LOG_EDGE_ERROR + rarity * rarity / 2 - paths.magnified -
-                      positive_part(steps * grid.move.drift);
-    return fmax(lowest, fmin(harmless, fmin(log_dropped, 0.0) + lag));
+    return fmax(lowest, fmin(harmless + rarity * rarity / 2, fmin(log_dropped, 0.0) + lag));
 }
 
 // Sets the grid's `bottom` and `tiles`.

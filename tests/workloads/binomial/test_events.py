@@ -221,3 +221,17 @@ def test_rows_of_many_widths(device):
     batch |= {"dividends": np.tile([(0.2, 66), (0.4, 39)], (12, 1, 1))}
     with ek.use(device, float64=False):
         assert_close(ek.price(**batch, dtype="float32"), refined_trees(batch), batch, "float32")
+
+
+@pytest.mark.parametrize("exercise", ["american", "bermudan"])
+def test_a_put_on_the_little_that_is_left_before_a_last_dividend(device, exercise):
+    """Its holder may take the strike less that now, or wait for all of the strike."""
+    terms = PUT | {"strike": 214, "expiry": 1.72, "rate": 0.03, "volatility": 0.095, "steps": 200}
+    terms |= {
+        "dividends": [(1.15, 99.7), (1.36, 50)],
+        "exercise": [exercise],
+        "exercise_times": [1.2, 1.37],
+    }
+    assert_close(
+        ek.price(**terms, backend=device), [refined_tree(**terms | {"exercise": exercise})], terms
+    )
