@@ -106,8 +106,18 @@ def full_tree(
         if stop.dropped:
             knots, alive = spots(stretch, *starts[stretch]), left > 0
             after, values = values, np.full(len(left), ruined)
-            stencil = range(-1, 3) if jump_on_tree < 0.75 else range(2)
-            values[alive] = _lagrange(knots, after, left[alive], below[alive], stencil)
+            chord = _lagrange(knots, after, left[alive], below[alive], range(2))
+            if jump_on_tree < 0.75:
+                cubic, *sides = (
+                    _lagrange(knots, after, left[alive], below[alive], stencil)
+                    for stencil in (range(-1, 3), range(-1, 1), range(1, 3))
+                )
+                least, most = (
+                    np.minimum(np.maximum(*sides), chord),
+                    np.maximum(np.minimum(*sides), chord),
+                )
+                chord = np.clip(cubic, least, most)
+            values[alive] = chord
         if stop.exercisable:
             gains = next(exercise_values(stretch - 1, last)) - values
             values = values + (_smoothed(gains) if smooth and last else np.maximum(gains, 0))
@@ -242,12 +252,11 @@ def _smoothed(gains: np.ndarray) -> np.ndarray:
 def _lagrange(
     knots: np.ndarray, values: np.ndarray, at: np.ndarray, below: np.ndarray, stencil: range
 ) -> np.ndarray:
-    """The polynomial through some knots, kept between the values at the nearest two."""
+    """The polynomial through the knots at these places from `below`."""
     total = np.zeros(len(at), _WIDE)
     for i in stencil:
         term = values[below + i]
         for j in set(stencil) - {i}:
             term = term * (at - knots[below + j]) / (knots[below + i] - knots[below + j])
         total += term
-    ends = values[below], values[below + 1]
-    return np.asarray(np.clip(total, np.minimum(*ends), np.maximum(*ends)))
+    return total

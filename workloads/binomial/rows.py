@@ -56,8 +56,9 @@ def overcount(xp: Any, gains: Array) -> Array:
 def interpolate(xp: Any, values: Array, gap: Array, ratios: Array, most_change: Array) -> Array:
     """The values at `ratios` times the spot of node 0, where that is positive.
 
-    Each lies on the cubic in the spot through four nodes, kept between the middle two. At the ends
-    it is a straight line, which changes by at most `most_change` for each 1 of the ratio.
+    Each lies on the cubic in the spot through four nodes, kept from the chord between the middle
+    two to the lines of the chords either side. That keeps convexity, and put-call parity. At the
+    ends it is a straight line, which changes by at most `most_change` for each 1 of the ratio.
     """
     count, width = values.shape
     ratios = xp.maximum(ratios, 1e-300)
@@ -68,11 +69,12 @@ def interpolate(xp: Any, values: Array, gap: Array, ratios: Array, most_change: 
     below, low, high, above = (flat[xp.clip(first + i, 0, flat.size - 1)] for i in (-1, 0, 1, 2))
 
     slope = high - low
-    left = (slope - (low - below) * factor) / (1 + 1 / factor)
-    right = ((above - high) / factor - slope) / (1 + factor)
+    left_turn, right_turn = slope - (low - below) * factor, (above - high) / factor - slope
+    left, right = left_turn / (1 + 1 / factor), right_turn / (1 + factor)
     bend = left + (right - left) * (along + 1 / factor) / (1 + factor + 1 / factor)
-    cubic = low + along * (slope + (along - 1) * bend)
-    cubic = xp.clip(cubic, xp.minimum(low, high), xp.maximum(low, high))
+    limits = along * left_turn, (1 - along) * right_turn
+    least, most = xp.minimum(xp.maximum(*limits), 0.0), xp.maximum(xp.minimum(*limits), 0.0)
+    cubic = low + along * slope - xp.clip(along * (1 - along) * bend, least, most)
     steepest = most_change * start * rise
     line = low + along * xp.clip(slope, -steepest, steepest)
     return xp.where((cell > 0) & (cell < width - 2) & (gap < _MAX_CUBIC_GAP), cubic, line)

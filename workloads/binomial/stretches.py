@@ -46,8 +46,8 @@ def price_on_grids(
 
 
 def _round_widths(xp: Any, nodes: Array) -> Array:
-    """Up to 16, 32, 48, 64, 96, 128, 192 and so on, so that few widths serve a batch."""
-    grain = xp.maximum(1 << xp.ceil(xp.log2(nodes) - 2).astype(int), ROW_MULTIPLE)
+    """Up to one of at most four widths in each doubling, so that few widths serve a batch."""
+    grain = xp.maximum(1 << xp.ceil(xp.log2(xp.maximum(nodes, 8)) - 3).astype(int), ROW_MULTIPLE)
     return grain * -(-nodes.astype(int) // grain)  # in integers: a GPU's powers are not exact
 
 

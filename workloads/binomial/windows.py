@@ -156,7 +156,8 @@ def _lowest_spot(
     # No error is larger than the spot, so a spot that is small enough and rare enough is harmless.
     harmless = _LOG_EDGE_ERROR - paths.magnified - _up(xp, steps * grids.drift)
     # Where one dividend leaves less than the next, a put's holder weighs the spot against interest.
-    rarity = (_up(xp, sag - xp.log(_up(xp, dropped - last_share))) / before) ** 2 / 2
+    distance = _up(xp, sag - xp.log(_up(xp, dropped - last_share))) / before
+    rarity = distance**2 / 2 + xp.log(5 + 10 * distance)  # Mills' ratio, at five times the error
     interest = xp.log(grids.strike * grids.rate) - grids.origin - _up(xp, steps * grids.drift)
     weighed = xp.maximum(interest - paths.deviations * grids.spread, harmless + rarity)
     early = grids.american | timetable.exercisable.any(axis=1)

@@ -76,7 +76,8 @@ FUNCTION Cell find_cell(double ratio, Cell near, Tile tile, Grid grid, double fa
 #define AT(offset) later[place_of(cell.index + (offset), tile.width)]
 
 // Each node takes the later value at its spot less the dividend. That lies on the cubic in the
-// spot through four nodes, kept between the middle two; at the ends of the row, on a line.
+// spot through four nodes, kept from the chord between the middle two to the lines of the chords
+// either side; at the ends of the row, on a line.
 FUNCTION void drop_tile(Tile tile, Grid grid, Crossing crossing, GLOBAL const real *later) {
     double sign = grid.sign * grid.relative, factor = 1 + grid.rise, fall = 1 / factor;
     double per_right = 1 / (1 + factor), per_left = factor * per_right;
@@ -94,11 +95,13 @@ FUNCTION void drop_tile(Tile tile, Grid grid, Crossing crossing, GLOBAL const re
                 tile.gap >= MAX_CUBIC_GAP) {
                 change = along * between(slope, -grid.most_slope * width, grid.most_slope * width);
             } else {
-                double left = (gain - (held - AT(-1)) * factor) * per_left;
-                double right = ((AT(2) - held - gain) * fall - gain) * per_right;
+                double left_turn = gain - (held - AT(-1)) * factor;
+                double right_turn = (AT(2) - held - gain) * fall - gain;
+                double left = left_turn * per_left, right = right_turn * per_right;
                 double bend = left + (right - left) * (along + fall) * per_span;
-                change = along * (slope + (along - 1) * bend);
-                change = between(change, -positive_part(-slope), positive_part(slope));
+                double a = along * left_turn, b = (1 - along) * right_turn;
+                double least = -positive_part(-LARGER(a, b)), most = positive_part(a < b ? a : b);
+                change = along * slope - between(along * (1 - along) * bend, least, most);
             }
             value = positive_part(held + sign * (lower_spot - grid.strike) + change);
         }

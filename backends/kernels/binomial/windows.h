@@ -92,10 +92,12 @@ FUNCTION double lowest_spot(Grid grid, Summary summary, Paths paths, int steps, 
     if (summary.early && grid.sign < 0 && grid.rate > 0 && summary.dividends > 1) {
         double before = grid.move.spread * sqrt(summary.previous_dividend + blur);
         double earlier = positive_part(summary.dropped - summary.last_share);
-        double rarity = positive_part(sag - log(earlier)) / before;
+        double distance = positive_part(sag - log(earlier)) / before;
+        // Mills' ratio, at five times the error.
+        double rarity = distance * distance / 2 + log(5 + 10 * distance);
         double interest = log(grid.strike * grid.rate) - grid.origin - slide;
         interest -= paths.deviations * grid.move.spread;
-        lowest = fmin(lowest, fmax(interest, harmless + rarity * rarity / 2));
+        lowest = fmin(lowest, fmax(interest, harmless + rarity));
     }
 
     double rarity = positive_part(sag - log_dropped - log(2.0)) / paths.deviation;

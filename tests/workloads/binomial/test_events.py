@@ -91,7 +91,8 @@ def test_a_dividend_on_the_first_step(device, model, time):
 def test_a_dividend_on_expiry_day_moves_the_strike(device, refine):
     batch = KINDS | {"expiry": 0.1 + 0.2, "refine": refine, "backend": device}
     (american_call, _), european = ek.price(**batch, dividends=[(0.3000000000000001, 5)])
-    np.testing.assert_allclose(european, ek.price(**batch | {"strike": 105})[1], atol=2e-3)
+    converged = ek.price(**batch | {"strike": 105, "refine": "richardson"})[1]
+    np.testing.assert_allclose(european, converged, atol=2e-3)
     assert american_call == pytest.approx(ek.price(**batch)[0, 0], abs=3e-3)
 
 
@@ -235,3 +236,10 @@ def test_a_put_on_the_little_that_is_left_before_a_last_dividend(device, exercis
     assert_close(
         ek.price(**terms, backend=device), [refined_tree(**terms | {"exercise": exercise})], terms
     )
+
+
+def test_parity_holds_with_a_dividend_on_the_coarsest_tree(device):
+    terms = PUT | {"right": ["call", "put"], "exercise": "european", "steps": 4, "backend": device}
+    call, put = ek.price(**terms, dividends=[(0.1, 0.8), (0.9, 1.1)])
+    stock = 100 - 0.8 * math.exp(-0.005) - 1.1 * math.exp(-0.045)
+    assert call - put == pytest.approx(stock - 100 * math.exp(-0.05), abs=1e-10)
