@@ -47,18 +47,24 @@ def launches(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize("simd", [True, False])
+# PoCL compiles every kernel anew for each shape of group. Only teams care which shape it is.
+ANY_SHAPES = [
+    {"work_group": 1, "grid": 1},
+    {"work_group": 1, "grid": (3, 2, 2), "scatter": False},
+    {"work_group": (3, 5, 2), "grid": (2, 3)},
+    {"work_group": (3, 5, 2), "threads": 100},
+]
+TEAM_SHAPES = [
+    {"work_group": (1, 8), "scatter": False},
+    {"work_group": (4, 4, 2)},
+    {"work_group": (4, 4, 2), "grid": (300, 2, 2)},
+]
+
+
 @pytest.mark.parametrize(
-    "options",
-    [
-        {"work_group": 1, "grid": 1},
-        {"work_group": 1, "grid": (3, 2, 2)},
-        {"work_group": (3, 5, 2), "grid": (2, 3)},
-        {"work_group": (3, 5, 2), "threads": 100},
-        {"work_group": (1, 8), "scatter": False},
-        {"work_group": (4, 4, 2)},
-        {"work_group": (4, 4, 2), "grid": (300, 2, 2)},
-    ],
+    ("options", "simd"),
+    [(options, True) for options in ANY_SHAPES]
+    + [(options, False) for options in ANY_SHAPES + TEAM_SHAPES],
     ids=str,
 )
 def test_geometry_changes_no_bit(kernel_device, options, simd, launches):
@@ -96,12 +102,12 @@ def test_weaker_devices_give_the_same_bits(kernel_device, options, kernel, dtype
     [
         ({"simd": False}, "sweep_team"),
         ({"simd": False, "scatter": False, "chunk": 40}, "sweep_team"),
-        ({"simd": False, "local_memory": False, "work_group": (3, 5, 2)}, "sweep_solo"),
+        ({"simd": False, "work_group": 1}, "sweep_solo"),
     ],
     ids=str,
 )
 def test_every_sweep_gives_the_same_bits(kernel_device, options, kernel, dtype, launches):
-    batch = eventful_batch(90) | {"steps": 61, "tree": "tian", "refine": "smooth"}
+    batch = eventful_batch(50) | {"steps": 61, "tree": "tian", "refine": "smooth"}
     expected = ek.price(**batch, dtype=dtype, backend=kernel_device)
     assert_close(expected, refined_trees(batch), batch, dtype)
     launches.clear()

@@ -1,5 +1,7 @@
 """`ek.greeks`."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -48,20 +50,20 @@ def wide_differences(terms):
     }
 
 
-@pytest.mark.parametrize(
-    "terms",
-    [
-        {"dividends": []},
-        {"dividends": [(0.3, 2), (0.8, 2)]},
-        {"dividends": [(0.8, 4)], "right": "call"},
-        {"dividends": [(0.8, 4)], "right": "call", "dividend_model": "escrowed"},
-        {"dividends": [], "exercise": "bermudan", "exercise_times": [0.25, 0.5, 0.75]},
-    ],
-    ids=str,
-)
-def test_early_exercise_and_dividends(device, terms):
-    got = ek.greeks(**PUT | terms, backend=device)
-    for name, expected in wide_differences(PUT | terms).items():
+EARLY = {
+    "plain": {"dividends": []},
+    "put": {"dividends": [(0.3, 2), (0.8, 2)]},
+    "call": {"dividends": [(0.8, 4)], "right": "call"},
+    "escrowed": {"dividends": [(0.8, 4)], "right": "call", "dividend_model": "escrowed"},
+    "bermudan": {"dividends": [], "exercise": "bermudan", "exercise_times": [0.25, 0.5, 0.75]},
+}
+converged_greeks = functools.cache(lambda case: wide_differences(PUT | EARLY[case]))
+
+
+@pytest.mark.parametrize("case", EARLY)
+def test_early_exercise_and_dividends(device, case):
+    got = ek.greeks(**PUT | EARLY[case], backend=device)
+    for name, expected in converged_greeks(case).items():
         assert getattr(got, name) == pytest.approx(expected, rel=0.005), name
 
 

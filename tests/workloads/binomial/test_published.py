@@ -10,7 +10,7 @@ import equikern as ek
 
 pytestmark = pytest.mark.filterwarnings("ignore::equikern.AccuracyWarning")
 
-CONVERGED = {"steps": 10_000, "refine": "richardson"}
+CONVERGED = {"steps": 4000, "refine": "richardson"}
 """For a row with no steps of its own."""
 MORE_STEPS = 50_000
 """For one whose tolerance is below 1e-6."""

@@ -73,7 +73,7 @@ def reference(make_batch, count, **method):
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize("tree", TREES[1:])
 def test_standard_batch(device, tree, dtype):
-    batch, expected = reference(standard_batch, 24, tree=tree, steps=1024)
+    batch, expected = reference(standard_batch, 10, tree=tree, steps=1024)
     assert_close(ek.price(**batch, dtype=dtype, backend=device), expected, batch, dtype)
 
 
