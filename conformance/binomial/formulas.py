@@ -1,10 +1,12 @@
 """Closed formulas for European options, which share no code with a backend."""
 
+import functools
 import math
 from collections.abc import Sequence
 from decimal import Decimal, localcontext
 
 
+@functools.lru_cache(maxsize=10_000)
 def binomial_sum(
     right: str,
     spot: float,

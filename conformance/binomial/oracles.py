@@ -83,10 +83,11 @@ def full_tree(
         first, lowest, highest = starts[stretch]
         cash = sum(stop.held for stop in stops[stretch:])
         row = sign * spots(stretch, end, lowest, highest + end - first)
-        for step in range(end, first - 1, -1):
-            fall = np.exp((end - step) * (jump_on_tree - centre))
-            fixed = sign * (cash * np.exp(carry * dt * step) - strike)
-            yield row[: highest - lowest + step - first + 1] * fall + fixed
+        times = np.arange(end, first - 1, -1)
+        falls = np.exp((end - times) * (jump_on_tree - centre))
+        fixed = sign * (cash * np.exp(carry * dt * times) - strike)
+        for back in range(len(times)):
+            yield row[: len(row) - back] * falls[back] + fixed[back]
 
     at_ruin = _WIDE(max(-sign * strike, 0))
     values, ruined = np.maximum(next(exercise_values(len(stops), last)), 0), at_ruin
@@ -95,11 +96,14 @@ def full_tree(
         forwards = spots(len(stops), last, lowest, highest + last - first) * np.exp(carry * dt)
         waiting = discount * np.array([_black(sign, f, strike, jump) for f in forwards])
         values, ruined = np.maximum(waiting, values * american), ruined * max(discount, american)
+    up, down = discount * p, discount * (1 - p)
     for stretch in reversed(range(len(starts))):
-        for paid in itertools.islice(exercise_values(stretch, last), 1, None):
-            values = discount * p * values[1:] + discount * (1 - p) * values[:-1]
-            values = np.maximum(values, paid) if american else values
-            ruined = max(ruined * discount, at_ruin * american)
+        paid = itertools.islice(exercise_values(stretch, last), 1, None)
+        for _ in range(last - starts[stretch][0]):
+            values = up * values[1:] + down * values[:-1]
+            if american:
+                np.maximum(values, next(paid), out=values)
+            ruined = max(ruined * discount, at_ruin) if american else ruined * discount
         if stretch == 0:
             break
         stop, (left, below), last = stops[stretch - 1], landings[stretch - 1], starts[stretch][0]
