@@ -1,6 +1,7 @@
 """A device's prices agree with the oracles', with published ones, and with every other device's."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
@@ -8,29 +9,32 @@ from hypothesis import strategies as st
 import equikern as ek
 from equikern.conformance.binomial import cases, judging
 from equikern.conformance.binomial.cases import PUT, VARIED, Row
+from equikern.conformance.binomial.feature_cases import arguments
 from equikern.conformance.binomial.formulas import binomial_sum
 from equikern.conformance.binomial.judging import (
     columns,
+    context_of,
     in_each_precision,
     price,
+    repeated,
     require,
+    slack_of,
     tolerance,
 )
-from equikern.conformance.binomial.oracles import full_tree
+from equikern.conformance.binomial.oracles import refined_tree
 from equikern.conformance.properties import Property, Target
 
 
-def _full_trees(rows: Sequence[Row], steps: int) -> np.ndarray:
-    return np.array([full_tree(**row, steps=steps) for row in rows])
+def _full_trees(rows: Sequence[Row], **method: Any) -> np.ndarray:
+    return np.array([refined_tree(**row, **method) for row in rows])
 
 
 @in_each_precision
 def matches_the_full_tree(
-    target: Target, dtype: str, rows: Sequence[Row], steps: int, count: int | None = None
+    target: Target, dtype: str, rows: Sequence[Row], count: int | None = None, **method: Any
 ) -> None:
-    batch = columns(rows, count)
-    expected = np.resize(_full_trees(rows, steps), count or len(rows))
-    slack, context = tolerance(batch, steps, dtype), (batch, steps, dtype)
+    batch, expected = arguments(rows, count), repeated(_full_trees(rows, **method), count)
+    context, slack = context_of(batch, method, dtype), slack_of(batch, method, dtype)
     got = price(*context)
     require(got, "==", expected, slack, what="the full tree's price", context=context)
 
@@ -55,7 +59,7 @@ def matches_a_published_price(
 
 def keeps_remote_payoffs(target: Target, rows: Sequence[Row], steps: int) -> None:
     """Rounding is relative here, so the usual allowance for a negative rate is not needed."""
-    batch, expected = columns(rows), _full_trees(rows, steps)
+    batch, expected = columns(rows), _full_trees(rows, steps=steps)
     dtype = judging.best_dtype(target)
     level = batch | dict.fromkeys(("rate", "dividend_yield"), np.zeros(len(rows)))
     slack = tolerance(level, steps, dtype) * np.maximum(expected / batch["spot"], 1)
@@ -66,7 +70,7 @@ def keeps_remote_payoffs(target: Target, rows: Sequence[Row], steps: int) -> Non
 def keeps_float32_accurate(target: Target, rows: Sequence[Row]) -> None:
     batch, steps = columns(rows), 1024
     slack = judging.STANDARD_FLOAT32_TOLERANCE * np.maximum(batch["spot"], batch["strike"])
-    context, expected = (batch, steps, "float32"), _full_trees(rows, steps)
+    context, expected = (batch, steps, "float32"), _full_trees(rows, steps=steps)
     require(price(*context), "==", expected, slack, what="the full tree's price", context=context)
 
 
@@ -87,7 +91,7 @@ def agrees_with_other_devices(target: Target, dtype: str, rows: Sequence[Row], s
         compared = True
         for disputed in np.flatnonzero(~(np.abs(ours - theirs) <= 2 * slack)).tolist():
             verdict = ours.copy()
-            verdict[disputed] = full_tree(**rows[disputed], steps=steps)
+            verdict[disputed] = refined_tree(**rows[disputed], steps=steps)
             what = f"{peer} gives {theirs[disputed].item()!r}, and the full tree's price"
             require(ours, "==", verdict, slack, what=what, context=(batch, steps, dtype))
             target.notes.append(
@@ -96,7 +100,7 @@ def agrees_with_other_devices(target: Target, dtype: str, rows: Sequence[Row], s
             )
     if not compared:
         context, what = (batch, steps, dtype), "the full tree's price"
-        require(ours, "==", _full_trees(rows, steps), slack, what=what, context=context)
+        require(ours, "==", _full_trees(rows, steps=steps), slack, what=what, context=context)
 
 
 # Hull, Options, Futures, and Other Derivatives, 6th edition, Examples 17.1, 17.3 and 17.4.

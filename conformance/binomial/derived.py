@@ -10,9 +10,8 @@ import equikern as ek
 from equikern.conformance.binomial import cases
 from equikern.conformance.binomial.cases import PUT, Row
 from equikern.conformance.binomial.feature_cases import EVENTFUL, arguments
-from equikern.conformance.binomial.features import context_of, slack_of
 from equikern.conformance.binomial.formulas import black_scholes_greeks
-from equikern.conformance.binomial.judging import best_dtype, price, require
+from equikern.conformance.binomial.judging import best_dtype, context_of, price, require, slack_of
 from equikern.conformance.binomial.oracles import refined_tree
 from equikern.conformance.properties import Property, Target
 from equikern.core.binomial import TREES

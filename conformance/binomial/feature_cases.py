@@ -1,7 +1,7 @@
 """Cases for other trees, refinement, dividends and exercise dates.
 
-A case has `rows`, which may have `dividends` and `exercise_times`, and a `method`: the arguments of
-`ek.price` that hold for a whole call.
+A case has `rows`, which may have `dividends` and `exercise_times`, and the arguments of `ek.price`
+that hold for a whole call: `steps`, `tree`, `refine` and `dividend_model`.
 """
 
 import math
@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from equikern.conformance.binomial import cases
 from equikern.conformance.binomial.cases import PUT, Row
-from equikern.conformance.binomial.judging import columns
+from equikern.conformance.binomial.judging import columns, repeated
 from equikern.core.binomial import TREES
 
 _MOST = 3.9
@@ -33,7 +33,7 @@ def arguments(rows: Sequence[Row], count: int | None = None) -> dict[str, np.nda
             lists = [list(row.get(name, ())) for row in rows]
             longest = max(1, *map(len, lists))
             table = np.array([each + [padding] * (longest - len(each)) for each in lists])
-            given[name] = np.resize(table, (count or len(rows), *table.shape[1:]))
+            given[name] = repeated(table, count)
     return given
 
 
@@ -69,8 +69,8 @@ def _with_events(draw: st.DrawFn, row: Row, escrowed: bool) -> Row:
 @st.composite
 def on_any_tree(draw: st.DrawFn, most_steps: int, most_rows: int) -> dict[str, Any]:
     case = draw(cases.batches(most_steps, most_rows))
-    method = {"steps": case["steps"], "tree": draw(st.sampled_from(TREES[1:]))}
-    return {"rows": list(map(_off_the_edges, case["rows"])), "method": method}
+    tree = draw(st.sampled_from(TREES[1:]))
+    return case | {"rows": list(map(_off_the_edges, case["rows"])), "tree": tree}
 
 
 @st.composite
@@ -78,13 +78,13 @@ def with_everything(
     draw: st.DrawFn, /, most_steps: int, most_rows: int, **extras: st.SearchStrategy[Any]
 ) -> dict[str, Any]:
     case = draw(cases.batches(most_steps, most_rows, **extras))
-    steps, escrowed = case.pop("steps"), draw(st.booleans())
-    method = {"steps": steps, "tree": draw(st.sampled_from(TREES))}
+    steps, escrowed = case["steps"], draw(st.booleans())
+    method: dict[str, Any] = {"tree": draw(st.sampled_from(TREES))}
     method["refine"] = draw(st.sampled_from([None, "smooth", "richardson"]))
     method["dividend_model"] = "escrowed" if escrowed else "spot"
     fewest = max(steps // 2, 1) if method["refine"] == "richardson" else steps
     rows = [_off_the_edges(_within_limits(row, fewest)) for row in case["rows"]]
-    return case | {"rows": [draw(_with_events(row, escrowed)) for row in rows], "method": method}
+    return case | method | {"rows": [draw(_with_events(row, escrowed)) for row in rows]}
 
 
 _CALL: Row = {**PUT, "right": "call"}

@@ -1,62 +1,26 @@
 """Other trees, refinement, dividends and exercise dates: against the oracle, and their laws."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 
-import equikern as ek
 from equikern.conformance.binomial import cases, feature_cases
+from equikern.conformance.binomial.agreement import matches_the_full_tree
 from equikern.conformance.binomial.cases import VARIED, Row
 from equikern.conformance.binomial.feature_cases import EVENTFUL, HARD, arguments
 from equikern.conformance.binomial.judging import (
-    best_dtype,
+    context_of,
+    in_best_precision,
     in_each_precision,
     price,
     require,
-    tolerance,
+    slack_of,
 )
-from equikern.conformance.binomial.oracles import refined_tree
+from equikern.conformance.binomial.laws import ignores_its_setting
 from equikern.conformance.properties import Property, Target
 from equikern.core.binomial import TREES
-
-_STEPS_PER_EVENT = 16
-"""Crossing an event rounds as much as this many steps do."""
-
-
-def context_of(batch: Row, method: Row, dtype: str) -> tuple[Row, int, str]:
-    """The arguments of `price`."""
-    return {**batch, **{n: v for n, v in method.items() if n != "steps"}}, method["steps"], dtype
-
-
-def slack_of(batch: Row, method: Row, dtype: str) -> np.ndarray:
-    events = sum(batch[name].shape[1] for name in ("dividends", "exercise_times") if name in batch)
-    slack = tolerance(batch, method["steps"] + _STEPS_PER_EVENT * (events + 1), dtype)
-    # Twice one price less another has the errors of three, and five at the fewest steps.
-    return 5 * slack if method.get("refine") == "richardson" else slack
-
-
-@in_each_precision
-def matches_the_full_tree(
-    target: Target, dtype: str, rows: Sequence[Row], method: Row, count: int | None = None
-) -> None:
-    batch = arguments(rows, count)
-    expected = np.resize([refined_tree(**row, **method) for row in rows], count or len(rows))
-    context, slack = context_of(batch, method, dtype), slack_of(batch, method, dtype)
-    require(price(*context), "==", expected, slack, what="the full tree's price", context=context)
-
-
-def ignores_its_setting(
-    target: Target, rows: Sequence[Row], method: Row, count: int, options: Mapping[str, Any]
-) -> None:
-    """Not a bit changes with the order of the batch, or with the options."""
-    dtype = best_dtype(target)
-    batch, order = arguments(rows, count), np.random.default_rng(count).permutation(count)
-    usual = price(*context_of(batch, method, dtype))[order]
-    context = context_of({name: column[order] for name, column in batch.items()}, method, dtype)
-    with ek.use(**options):
-        require(price(*context), "==", usual, 0, what="its usual price", context=context)
 
 
 @in_each_precision
@@ -118,7 +82,7 @@ PROPERTIES = [
         "matches the full tree, on any tree",
         matches_the_full_tree,
         feature_cases.on_any_tree(200, 3),
-        examples=[{"rows": VARIED, "method": {"steps": 130, "tree": tree}} for tree in TREES[1:]],
+        examples=[{"rows": VARIED, "steps": 130, "tree": tree} for tree in TREES[1:]],
         effort=0.7,
     ),
     Property(
@@ -126,32 +90,30 @@ PROPERTIES = [
         matches_the_full_tree,
         feature_cases.with_everything(130, 3),
         examples=[
-            {"rows": HARD, "method": {"steps": 50}},
-            {"rows": EVENTFUL, "method": {"steps": 101, "dividend_model": "escrowed"}},
-            *({"rows": VARIED, "method": {"steps": n, "refine": "smooth"}} for n in (1, 98, 99)),
+            {"rows": HARD, "steps": 50},
+            {"rows": EVENTFUL, "steps": 101, "dividend_model": "escrowed"},
+            *({"rows": VARIED, "steps": n, "refine": "smooth"} for n in (1, 98, 99)),
         ],
     ),
     Property(
         "prices every row of a batch with dividends",
         matches_the_full_tree,
         examples=[
-            {"rows": EVENTFUL, "method": {"steps": steps}, "count": count}
+            {"rows": EVENTFUL, "steps": steps, "count": count}
             for steps, count in [(6, 129), (6, 4099), (1000, 7)]
         ],
         every_mode=False,
     ),
     Property(
         "ignores batch order, chunk size and geometry, with dividends",
-        ignores_its_setting,
+        in_best_precision(ignores_its_setting),
         feature_cases.with_everything(40, 4, count=cases.counts_up_to(70), options=_CHUNKS),
-        examples=[
-            {"rows": EVENTFUL, "method": {"steps": 65}, "count": 150, "options": {"threads": 7}}
-        ],
+        examples=[{"rows": EVENTFUL, "steps": 65, "count": 150, "options": {"threads": 7}}],
         effort=0.2,
     ),
     Property(
         "ignores any launch geometry, with dividends",
-        ignores_its_setting,
+        in_best_precision(ignores_its_setting),
         feature_cases.with_everything(
             130, 4, count=cases.counts_up_to(130), options=cases.ANY_GEOMETRY
         ),

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import equikern as ek
 from equikern.conformance.binomial.cases import PUT, Row
@@ -15,6 +16,8 @@ from equikern.conformance.properties import Target
 FLOAT64_TOLERANCE = 1e-10
 STANDARD_FLOAT32_TOLERANCE = 2e-6
 _FLOAT32_ROUNDING = 2.0**-24
+_STEPS_PER_EVENT = 16
+"""Crossing an event rounds as much as this many steps do."""
 _SETTINGS = ("tree", "refine", "dividend_model")
 """What a batch may have beside its columns."""
 
@@ -38,14 +41,30 @@ def in_each_precision(check: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+def in_best_precision(check: Callable[..., None]) -> Callable[..., None]:
+    """Run `check(target, dtype, **case)` in `best_dtype` alone."""
+    return lambda target, **case: check(target, best_dtype(target), **case)
+
+
 def best_dtype(target: Target) -> str:
     """For a property that would cost too much compiling in each precision."""
     return "float64" if target.capabilities.float64 else "float32"
 
 
+def repeated(values: ArrayLike, count: int | None) -> np.ndarray:
+    """`values` in turn until there are `count`, or once. `np.resize` copies them one by one."""
+    table = np.asarray(values)
+    return table if count is None else table.take(np.arange(count) % len(table), axis=0)
+
+
 def columns(rows: Sequence[Row], count: int | None = None) -> dict[str, np.ndarray]:
     """`rows` as arguments of `ek.price`, repeated in turn until there are `count`."""
-    return {name: np.resize([row[name] for row in rows], count or len(rows)) for name in PUT}
+    return {name: repeated([row[name] for row in rows], count) for name in PUT}
+
+
+def context_of(batch: Row, method: Row, dtype: str) -> tuple[Row, int, str]:
+    """The arguments of `price`. A `method` has those of `ek.price` that hold for a whole call."""
+    return {**batch, **{n: v for n, v in method.items() if n != "steps"}}, method["steps"], dtype
 
 
 def price(batch: Row, steps: int, dtype: str, backend: str | None = None) -> np.ndarray:
@@ -54,7 +73,7 @@ def price(batch: Row, steps: int, dtype: str, backend: str | None = None) -> np.
     given: dict[str, Any] = {**batch, **arrays}
     prices = ek.price(**given, steps=steps, dtype=dtype, backend=backend)
     for name, column in arrays.items():
-        if column.tobytes() != np.array(batch[name]).tobytes():
+        if column.tobytes() != np.asarray(batch[name]).tobytes():
             raise AssertionError(f"the input {name} was overwritten")
     return np.asarray(prices, np.float64)
 
@@ -71,6 +90,15 @@ def tolerance(batch: Row, steps: int, dtype: str) -> np.ndarray:
         distance = np.nan_to_num(np.abs(np.log(spot / strike)), posinf=0)
     roundings = 4 * steps + 8 * (distance + np.abs(interest) + np.abs(dividends))
     return np.asarray((STANDARD_FLOAT32_TOLERANCE + _FLOAT32_ROUNDING * roundings) * scale)
+
+
+def slack_of(batch: Row, method: Row, dtype: str) -> np.ndarray:
+    """`tolerance`, with any events, other tree or refinement."""
+    events = sum(batch[name].shape[1] for name in ("dividends", "exercise_times") if name in batch)
+    plain = not events and set(method) == {"steps"}
+    slack = tolerance(batch, method["steps"] + (not plain) * _STEPS_PER_EVENT * (events + 1), dtype)
+    # Twice one price less another has the errors of three, and five at the fewest steps.
+    return 5 * slack if method.get("refine") == "richardson" else slack
 
 
 def describe(batch: Row, index: int, steps: int, dtype: str) -> str:

@@ -12,9 +12,11 @@ from hypothesis import strategies as st
 import equikern as ek
 from equikern.conformance.binomial import cases
 from equikern.conformance.binomial.cases import PUT, VARIED, Row
+from equikern.conformance.binomial.feature_cases import arguments
 from equikern.conformance.binomial.judging import (
-    best_dtype,
     columns,
+    context_of,
+    in_best_precision,
     in_each_precision,
     price,
     require,
@@ -84,25 +86,20 @@ def ignores_batch_order(
         require(price(*context), "==", prices[order], 0, what=what, context=context)
 
 
-def _ignores_options(
+def ignores_its_setting(
     target: Target,
     dtype: str,
     rows: Sequence[Row],
-    steps: int,
     count: int,
     options: Mapping[str, Any],
+    **method: Any,
 ) -> None:
-    context = (columns(rows, count), steps, dtype)
-    usual = price(*context)
+    """Not a bit changes with the options, even as the order of the batch does."""
+    batch, order = arguments(rows, count), np.random.default_rng(count).permutation(count)
+    usual = price(*context_of(batch, method, dtype))[order]
+    context = context_of({name: column[order] for name, column in batch.items()}, method, dtype)
     with ek.use(**options):
         require(price(*context), "==", usual, 0, what="its usual price", context=context)
-
-
-ignores_options = in_each_precision(_ignores_options)
-
-
-def ignores_geometry(target: Target, **case: Any) -> None:
-    _ignores_options(target, best_dtype(target), **case)
 
 
 @in_each_precision
@@ -179,14 +176,14 @@ PROPERTIES = [
     ),
     Property(
         "ignores chunk size",
-        ignores_options,
+        in_each_precision(ignores_its_setting),
         cases.batches(65, 6, count=_COUNTS, options=_CHUNKS),
         examples=[{"rows": VARIED, "steps": 33, "count": 11, "options": {"chunk": 1}}],
         effort=0.5,
     ),
     Property(
         "ignores launch geometry",
-        ignores_geometry,
+        in_best_precision(ignores_its_setting),
         cases.batches(130, 6, count=_COUNTS, options=_GEOMETRIES),
         examples=[
             {"rows": VARIED, "steps": 65, "count": 301, "options": options}
@@ -196,7 +193,7 @@ PROPERTIES = [
     ),
     Property(
         "ignores any launch geometry",
-        ignores_options,
+        in_each_precision(ignores_its_setting),
         cases.batches(300, 6, count=_COUNTS, options=cases.ANY_GEOMETRY),
         effort=0.03,
         thorough_only=True,
