@@ -17,7 +17,7 @@ class Cell:
     reason: str = ""
     """Why it failed or is not supported; for a pass, what was declined."""
     cases: int = 0
-    """The number that passed."""
+    """The number that passed; 0 where the mode changes nothing, and takes another's status."""
     snippet: str = ""
     """Python that repeats the failure."""
 

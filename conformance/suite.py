@@ -5,7 +5,7 @@ import re
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -13,7 +13,7 @@ from equikern.conformance.properties import Property, Target
 from equikern.conformance.report import Cell, Report, Status
 from equikern.core import inventory
 from equikern.core.context import current_setting, use
-from equikern.core.devices import Device
+from equikern.core.devices import Capabilities, Device
 from equikern.core.errors import EquikernError, InputError, Unsupported, suggest, summarise
 from equikern.core.loader import PLUGIN_FAULTS
 from equikern.core.selection import matching_devices
@@ -102,11 +102,7 @@ def run_suite(
     for device in devices:
         for name in properties:
             announce(f"checking {name} on {device.name}")
-            for switched_off in _modes(device):
-                cell = _check_cell(name, properties[name], device, switched_off, report)
-                report.results.append(cell)
-                if cell.status == "failed":  # its other modes would mostly say the same
-                    break
+            report.results += _check_modes(name, properties[name], device, report)
     return report
 
 
@@ -150,6 +146,23 @@ def _targeting(workload: str, device: Device, switched_off: tuple[str, ...]) -> 
         others = (d for d in inventory.devices() if d.name != device.name)
         peers = tuple(other.name for other in others if workload in other.workloads)
         yield Target(device, engine.capabilities, peers)
+
+
+def _check_modes(
+    workload: str, properties: list[Property], device: Device, report: Report
+) -> Iterator[Cell]:
+    checked: dict[Capabilities, Cell] = {}
+    for switched_off in _modes(device):
+        with use(device.name, **dict.fromkeys(switched_off, False)):
+            left = current_setting().options(device).restrict(device.capabilities)
+        # Switching off what the device never had leaves it the same device.
+        if left in checked and not PROFILES[report.profile].thorough:
+            yield replace(checked[left], switched_off=switched_off, cases=0)
+            continue
+        checked[left] = _check_cell(workload, properties, device, switched_off, report)
+        yield checked[left]
+        if checked[left].status == "failed":  # its other modes would mostly say the same
+            return
 
 
 def _check_cell(

@@ -11,7 +11,7 @@ EQUIKERN_API = 1
 class Planted(Backend):
     name = "planted"
     def devices(self):
-        can = Capabilities(atomics=True, local_memory=4096, max_work_group=256)
+        can = Capabilities(max_work_group=256)
         return [Device("planted", capabilities=can)]
 
 @dataclasses.dataclass
@@ -142,6 +142,29 @@ FAULTS = {
         "result *= 1 if self.capabilities.float64 else 1.001"
     ),
 }
+
+_WITH_EVENTS = "matches the full tree, with refinement, dividends and exercise dates"
+
+LIKELY_CATCHERS = {
+    "the last option of a tile is dropped": "prices every row of a batch",
+    "a partial tile is left unwritten": "prices every row of a batch",
+    "rows wrap round at 16 bits": "prices every row of a large batch",
+    "float32 weights that drift": "keeps float32 accurate on the standard batch",
+    "a broadcast rate is read as zero": "broadcasts scalars",
+    "one step count is special": "matches the full tree at every edge",
+    "a remote payoff is cut off": "keeps remote payoffs",
+    "a price depends on its neighbour": "ignores batch order",
+    "a flat group is assumed": "ignores launch geometry",
+    "escrowed cash does not grow": _WITH_EVENTS,
+    "a sweep never exercises a call": "matches the full tree, on any tree",
+    "a row's bottom edge is flat": "recovers the volatility",
+    "a row's top edge is straight in the log": _WITH_EVENTS,
+    "all rows sweep as far as the first": _WITH_EVENTS,
+    "every tree is taken for crr": "matches the full tree, on any tree",
+    "smoothing is ignored": _WITH_EVENTS,
+    "a fused formula works in float32": _WITH_EVENTS,
+}
+"""For the faults that the first property misses. A wrong guess costs only time."""
 
 
 def planted(old, new):

@@ -14,12 +14,12 @@ from equikern.conformance.binomial import agreement, cases, derived, features, l
 from equikern.conformance.binomial.formulas import binomial_sum
 from equikern.conformance.binomial.oracles import full_tree
 from equikern.core.options import SWITCHES
-from tests.conformance.planted import FAULTS, planted
+from tests.conformance.planted import FAULTS, LIKELY_CATCHERS, planted
 from tests.core.toy_plugin import toy
 
 pytestmark = pytest.mark.usefixtures("no_drivers")
 
-SEEN_ONLY_LATE = ("one step count is special", "rows wrap round at 16 bits")
+PRICER = ("--workload", "binomial")
 
 TINY_WORKLOAD = """
 from equikern.conformance import Property
@@ -62,15 +62,25 @@ def failure_in(report):
     return failure
 
 
+def try_first(name, monkeypatch):
+    """Spares the long way to a property. Its cases do not depend on its place in the order."""
+    find = suite._properties
+
+    def reordered(workload, errors):
+        named = {property_.name: property_ for property_ in find(workload, errors)}
+        return [named.pop(name), *named.values()]
+
+    monkeypatch.setattr(suite, "_properties", reordered)
+
+
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_quick_profile_catches(install, check, fault, monkeypatch):
     unshrunk = dataclasses.replace(suite.PROFILES["quick"], shrink_seconds=0)
     monkeypatch.setitem(suite.PROFILES, "quick", unshrunk)
-    if fault in SEEN_ONLY_LATE:  # spare the long way there
-        for part in (derived, features, laws):
-            monkeypatch.setattr(part, "PROPERTIES", [])
+    if fault in LIKELY_CATCHERS:
+        try_first(LIKELY_CATCHERS[fault], monkeypatch)
     install("planted", planted(*FAULTS[fault]))
-    failure = failure_in(check("planted"))
+    failure = failure_in(check("planted", *PRICER))
     assert failure["switched_off"] == re.findall(r"without (\w+)", fault)
     with pytest.raises(AssertionError, match=r"off by|overwritten"):
         exec(failure["snippet"], {})
@@ -78,7 +88,7 @@ def test_the_quick_profile_catches(install, check, fault, monkeypatch):
 
 def test_a_failure_is_shrunk_and_its_snippet_passes_on_a_sound_device(install, check):
     install("planted", planted("+ t * lattices.drift", "+ t * lattices.drift + 1e-6 * (steps > 6)"))
-    snippet = failure_in(check("planted"))["snippet"]
+    snippet = failure_in(check("planted", *PRICER))["snippet"]
     names = {}
     exec(snippet.replace("'planted'", "'numpy'"), names)
     assert (len(names["case"]["rows"]), names["case"]["steps"]) == (1, 7)
@@ -90,7 +100,7 @@ def test_a_wrong_peer_is_noted_and_not_held_against_a_sound_device(install, chec
     for part in (derived, features, laws):
         monkeypatch.setattr(part, "PROPERTIES", [])
     install("planted", planted("return result", "return result + 1e-6 * (steps > 2000)"))
-    report = check()
+    report = check(*PRICER)
     assert "planted disagrees with numpy" in report["notes"][0]
     assert failure_in(report)["device"] == "planted"
 
@@ -109,12 +119,27 @@ def test_each_capability_is_switched_off_in_turn(install, check):
     assert missing == {(), *((name,) for name in SWITCHES), SWITCHES[1:]}
 
 
+@pytest.mark.parametrize(("profile", "repeats"), [("quick", False), ("thorough", True)])
+def test_only_the_thorough_profile_runs_a_mode_that_changes_nothing(
+    install, check, profile, repeats
+):
+    install("toy", toy(TINY_WORKLOAD))
+    cells = check("toy:big", "--workload", "tiny", "--profile", profile)["results"]
+    assert [(cell["switched_off"], cell["status"], cell["cases"] > 0) for cell in cells] == [
+        ([], "passed", True),
+        (["atomics"], "passed", repeats),
+        (["local_memory"], "passed", repeats),
+        (["scatter"], "not supported", False),
+        (["float64"], "passed", True),
+    ]
+
+
 def test_pytest_gets_the_report(install):
     install("toy", toy("ToyPricer.roll_back = lambda *_: 1 / 0"))
     with pytest.raises(
         AssertionError, match=r"(?s)toy:big +as is +failed.*ZeroDivisionError.*case ="
     ):
-        assert_conforms("toy:big")
+        assert_conforms("toy:big", workload="binomial")
 
 
 def test_the_matrix_tells_not_supported_from_passed(install, equikern):
@@ -204,7 +229,7 @@ def test_what_a_device_declines_is_named(install, check, monkeypatch):
 
     def price_contracts"""
     install("planted", planted("\n    def price_contracts", choosy))
-    report = check("planted")
+    report = check("planted", *PRICER)
     as_is, *_, without_float64 = report["results"]
     assert (as_is["status"], without_float64["status"]) == ("passed", "not supported")
     assert re.search("declined .* too much.* No case was checked of: keeps remote", as_is["reason"])
