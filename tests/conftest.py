@@ -79,6 +79,20 @@ def pytest_generate_tests(metafunc):
             metafunc.parametrize(argument, available(*prefixes) or [pytest.param("", marks=absent)])
 
 
+def pytest_collection_modifyitems(items):
+    """Start the second of two workers on long tests that compile nothing.
+
+    Each is dealt one half of the list. The first half opens with the kernels' tests, which hold
+    PoCL's compiler lock for most of a minute if its cache is cold.
+    """
+
+    def compiles_nothing(item):
+        return item.path.name == "test_suite.py" or "plugin-tutorial" in item.name
+
+    rest, middle = list(itertools.filterfalse(compiles_nothing, items)), len(items) // 2
+    items[:] = [*rest[:middle], *filter(compiles_nothing, items), *rest[middle:]]
+
+
 @pytest.fixture
 def all_devices():
     return available("numpy", "opencl", "cuda")
