@@ -1,6 +1,8 @@
-"""Traces a function of NumPy's elementwise operations into plain data, for a device to compile."""
+"""Traces a function of NumPy's elementwise operations into plain data, for a device to compile.
 
-import functools
+Types follow NumPy's own rules, and every conversion is spelt out as a "cast".
+"""
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,19 +10,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-_COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
-_LOGIC = ("bitwise_and", "bitwise_or", "invert")
+_MAX_OPERATIONS = 10_000
+_MAX_POWER = 16
 
 
 class Operation(NamedTuple):
     name: str
-    """That of a NumPy function, or "argument" or "constant"."""
+    """That of a NumPy function, or "argument", "constant" or "cast"."""
     operands: tuple[int, ...]
-    """Earlier operations, by their places."""
-    logical: bool
-    """Whether its result is a bool. If not, it is a float64."""
-    value: float = 0.0
-    """A constant, or the place of an argument."""
+    """Earlier operations, by their places. They are of one type, but for a condition."""
+    dtype: str
+    """Of its result. It is never float16, for which float32 stands in."""
+    bits: int = 0
+    """A constant's bytes as an unsigned integer, or the place of an argument."""
+
+    @property
+    def constant(self) -> Any:
+        dtype = np.dtype(self.dtype)
+        return np.array(self.bits, f"u{dtype.itemsize}").view(dtype)[()]
 
 
 @dataclass(frozen=True)
@@ -28,45 +35,108 @@ class Formula:
     operations: tuple[Operation, ...]
     results: tuple[int, ...]
 
+    @property
+    def dtypes(self) -> tuple[np.dtype, ...]:
+        return tuple(np.dtype(self.operations[place].dtype) for place in self.results)
 
-@functools.cache
-def trace(function: Callable[..., Sequence[Any]], logical: tuple[bool, ...]) -> Formula:
-    """What `function(numpy, *arguments)` does, given which of its arguments are bools."""
+
+def trace(
+    function: Callable[..., Sequence[Any]],
+    dtypes: Sequence[np.dtype],
+    convert: Callable[[np.dtype], np.dtype] = lambda dtype: dtype,
+) -> Formula:
+    """What `function` does to arguments of these types, with its results' types `convert`ed."""
     tape: list[Operation] = []
     arguments = [
-        _Symbol(tape, Operation("argument", (), is_bool, place))
-        for place, is_bool in enumerate(logical)
+        _Symbol(tape, Operation("argument", (), _computed(dtype).name, place))
+        for place, dtype in enumerate(dtypes)
     ]
-    results = [_symbol(tape, result).place for result in function(np, *arguments)]
+    results = [
+        _as_type(tape, result, _computed(convert(np.result_type(_kind(result))))).place
+        for result in function(*arguments)
+    ]
     return Formula(tuple(tape), tuple(results))
 
 
 class _Symbol(NDArrayOperatorsMixin):
     def __init__(self, tape: list[Operation], operation: Operation) -> None:
-        self.tape, self.place, self.logical = tape, len(tape), operation.logical
+        if len(tape) == _MAX_OPERATIONS:
+            raise TypeError(f"a traced function can do at most {_MAX_OPERATIONS:,} operations")
+        self.tape, self.place, self.dtype = tape, len(tape), np.dtype(operation.dtype)
         tape.append(operation)
 
     def __bool__(self) -> bool:
         raise TypeError("a traced function cannot branch on its arguments")
 
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        raise TypeError("a traced function cannot put its arguments in an array")
+
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        if method != "__call__" or options:
-            return NotImplemented
-        return self._apply(ufunc.__name__, inputs)
+        out = options.pop("out", None)
+        if method != "__call__" or options or ufunc.nout != 1:
+            raise TypeError(f"a traced function can only call np.{ufunc.__name__} plainly")
+        if ufunc is np.power:
+            result = _power(*inputs)
+        else:
+            kinds = [_kind(each) for each in inputs]
+            if ufunc.__name__.startswith("logical_"):
+                kinds = [np.dtype(bool)] * ufunc.nin
+            *taken, given = map(_computed, ufunc.resolve_dtypes((*kinds, None)))
+            if len(set(taken)) > 1:
+                raise TypeError(f"a traced function cannot mix {taken[0]} and {taken[1]}")
+            result = self._apply(ufunc.__name__, inputs, taken, given)
+        return _as_type(self.tape, result, out[0].dtype) if out else result  # as in `a += b`
 
     def __array_function__(self, function: Any, types: Any, inputs: Any, options: Any) -> Any:
-        if function is np.clip and not options:
+        if function is np.clip and len(inputs) == 3 and not options:
             return np.minimum(np.maximum(inputs[0], inputs[1]), inputs[2])
-        return self._apply("where", inputs) if function is np.where else NotImplemented
+        if function is not np.where or len(inputs) != 3:
+            raise TypeError(f"a traced function cannot call np.{function.__name__} so")
+        dtype = _computed(np.result_type(*(getattr(each, "dtype", each) for each in inputs[1:])))
+        return self._apply("where", inputs, (np.dtype(bool), dtype, dtype), dtype)
 
-    def _apply(self, name: str, inputs: Sequence[Any]) -> "_Symbol":
-        operands = [_symbol(self.tape, each) for each in inputs]
-        logical = name in _COMPARISONS + _LOGIC
-        logical |= name == "where" and operands[1].logical and operands[2].logical
-        return _Symbol(self.tape, Operation(name, tuple(o.place for o in operands), logical))
+    def _apply(
+        self, name: str, inputs: Sequence[Any], taken: Sequence[np.dtype], given: np.dtype
+    ) -> "_Symbol":
+        operands = (_as_type(self.tape, *pair).place for pair in zip(inputs, taken, strict=True))
+        return _Symbol(self.tape, Operation(name, tuple(operands), given.name))
 
 
-def _symbol(tape: list[Operation], value: Any) -> _Symbol:
+def _power(base: Any, exponent: Any) -> Any:
+    """As multiplications, since no two libraries round a power alike."""
+    if isinstance(exponent, _Symbol) or exponent not in (0.5, *range(1, _MAX_POWER + 1)):
+        raise TypeError(f"a traced power must be 0.5, or a whole number from 1 to {_MAX_POWER}")
+    result = base = _as_type(base.tape, base, _computed(np.result_type(base.dtype, exponent)))
+    for _ in range(1, int(exponent)):
+        result = result * base
+    return np.sqrt(base) if exponent == 0.5 else result
+
+
+def _computed(dtype: np.dtype) -> np.dtype:
+    if dtype.kind not in "biuf" or dtype.itemsize > 8:
+        raise TypeError(f"a traced function cannot compute in {dtype}")
+    return np.dtype("f4" if dtype == np.float16 else f"{dtype.kind}{dtype.itemsize}")
+
+
+def _kind(value: Any) -> Any:
+    """A dtype; or for Python's numbers, which take the type of what they meet, their class."""
+    if type(value) in (int, float):
+        return type(value)
     if isinstance(value, _Symbol):
+        return value.dtype
+    if not isinstance(value, bool | np.generic | np.ndarray) or np.ndim(value):
+        raise TypeError(f"a traced function cannot use or return a {type(value).__name__}")
+    return _computed(np.asarray(value).dtype)
+
+
+def _as_type(tape: list[Operation], value: Any, dtype: np.dtype) -> _Symbol:
+    if not isinstance(value, _Symbol):
+        bits = int(np.array(value, dtype).view(f"u{dtype.itemsize}"))
+        return _Symbol(tape, Operation("constant", (), dtype.name, bits))
+    if value.tape is not tape:
+        raise TypeError("a traced function cannot keep its arguments from one call to the next")
+    if value.dtype.kind == "f" and dtype.kind in "iu":
+        raise TypeError(f"a traced function cannot store a float in an {dtype}")
+    if value.dtype == dtype:
         return value
-    return _Symbol(tape, Operation("constant", (), isinstance(value, bool), float(value)))
+    return _Symbol(tape, Operation("cast", (value.place,), dtype.name))

@@ -42,4 +42,4 @@ def test_every_operation(kernel_device):
 
 def test_a_function_that_branches_is_refused():
     with pytest.raises(TypeError, match="cannot branch"):
-        trace(lambda xp, x: [x if x > 0 else 0.0], (False,))
+        trace(lambda x: [x if x > 0 else 0.0], [np.dtype(float)])
