@@ -3,6 +3,7 @@
 import numpy as np
 
 from equikern.backends.numpy.binomial import NumpyPricer
+from equikern.backends.numpy.reduce import NumpyReducer
 from equikern.plugin import Backend, Device, hookimpl
 
 EQUIKERN_API = 1
@@ -21,5 +22,6 @@ def equikern_backends() -> list[Backend]:
 
 
 @hookimpl
-def equikern_implementation(workload: str, device: Device) -> NumpyPricer | None:
-    return NumpyPricer() if (workload, device.backend) == ("binomial", "numpy") else None
+def equikern_implementation(workload: str, device: Device) -> object | None:
+    make = {"binomial": NumpyPricer, "reduce": NumpyReducer}.get(workload)
+    return make() if make and device.backend == "numpy" else None

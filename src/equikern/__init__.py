@@ -15,21 +15,58 @@ from equikern.workloads.binomial.greeks import Greeks, greeks
 from equikern.workloads.binomial.implied import ImpliedVolatility, implied_volatility
 from equikern.workloads.binomial.pricing import price
 from equikern.workloads.binomial.solver import Status
+from equikern.workloads.reduce.folding import reduce
+from equikern.workloads.reduce.keyed import Grouped, reduce_by_key
+from equikern.workloads.reduce.operators import Operator
+from equikern.workloads.reduce.statistics import (
+    Description,
+    all,
+    any,
+    argmax,
+    argmin,
+    count_nonzero,
+    describe,
+    max,
+    mean,
+    min,
+    prod,
+    std,
+    sum,
+    var,
+)
 
 __all__ = [
     "AccuracyWarning",
     "BackendUnavailable",
     "BackendWarning",
+    "Description",
     "DeviceError",
     "EquikernError",
     "Greeks",
+    "Grouped",
     "ImpliedVolatility",
     "InputError",
+    "Operator",
     "Status",
     "Unsupported",
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "count_nonzero",
+    "describe",
     "devices",
     "greeks",
     "implied_volatility",
+    "max",
+    "mean",
+    "min",
     "price",
+    "prod",
+    "reduce",
+    "reduce_by_key",
+    "std",
+    "sum",
     "use",
+    "var",
 ]

@@ -13,13 +13,27 @@ from equikern.core.binomial import (
 )
 from equikern.core.devices import Backend, Capabilities, Device
 from equikern.core.engines import Engine
+from equikern.core.formulas import Formula
 from equikern.core.hookspecs import hookimpl
 from equikern.core.jobs import Estimate, Job, Workload
 from equikern.core.options import Options
+from equikern.core.reduce import (
+    Block,
+    Borrowing,
+    Folding,
+    Keyed,
+    Reducer,
+    ReductionJob,
+    Summarising,
+    Tally,
+    Tallying,
+)
 from equikern.core.selection import run
 
 __all__ = [
     "Backend",
+    "Block",
+    "Borrowing",
     "Capabilities",
     "ContractPricer",
     "Contracts",
@@ -27,14 +41,22 @@ __all__ = [
     "Engine",
     "Estimate",
     "Events",
+    "Folding",
+    "Formula",
     "Fusing",
     "Job",
+    "Keyed",
     "Lattices",
     "Options",
     "Pricer",
     "PricingJob",
+    "Reducer",
+    "ReductionJob",
     "Stretches",
+    "Summarising",
     "Sweeping",
+    "Tally",
+    "Tallying",
     "Workload",
     "hookimpl",
     "run",

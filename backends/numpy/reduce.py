@@ -1,0 +1,61 @@
+"""The reducer of the NumPy backend."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from equikern.core.jobs import Estimate
+from equikern.core.reduce import Block, ReductionJob, needs_of
+
+_CALL_SECONDS = 1e-4
+_SECONDS_EACH = {"nonzero": 1e-9, "total": 3e-9, "squares": 2e-8, "extremes": 1e-9, "product": 6e-9}
+_FOLD_SECONDS_EACH = 3e-9
+_KEY_SECONDS_EACH = 1e-8
+_SHORT_RUN = 128
+"""NumPy's own sum takes as long to start on a run of neighbours as to add this many."""
+
+
+class NumpyReducer:
+    def estimate(self, job: ReductionJob) -> Estimate:
+        needs = needs_of(job.statistics)._asdict()
+        each = sum(_SECONDS_EACH[name] for name, needed in needs.items() if needed)
+        return Estimate(
+            _CALL_SECONDS
+            + job.count * ((each or _FOLD_SECONDS_EACH) + job.keyed * _KEY_SECONDS_EACH)
+        )
+
+    def add(self, integers: np.ndarray) -> np.ndarray:
+        _, length, inner = integers.shape
+        short = (length if inner == 1 else inner) < _SHORT_RUN < integers.size
+        sums: np.ndarray = np.einsum("ijk->ik", integers) if short else np.add.reduce(integers, 1)
+        return sums.reshape(-1)
+
+    def find_greatest(self, integers: np.ndarray) -> np.ndarray:
+        return np.asarray(integers.argmax(axis=1), np.int64).reshape(-1)
+
+    def summarise(self, block: Block) -> Sequence[np.ndarray] | None:
+        """NumPy's own answer, where its rule is ours."""
+        values, (name, *others) = block.values, block.statistics
+        if others or block.mask is not None or block.skipna or values.dtype.kind == "b":
+            return None
+        if name in ("any", "all", "count_nonzero"):
+            found = getattr(np, name)(values, axis=None if values.size == values.shape[1] else 1)
+        elif name in ("min", "max"):
+            found = getattr(values, name)(axis=1)
+            if _is_undecided(found):
+                return None
+        elif name in ("argmin", "argmax") and values.flags.c_contiguous and values.shape[2] == 1:
+            # In any other layout NumPy would copy the values. It does if they are read-only, too.
+            if not values.flags.writeable:
+                return None
+            found = getattr(values, name)(axis=1)
+            if _is_undecided(np.take_along_axis(values, found[:, None], 1)):
+                return None
+        else:
+            return None
+        return [np.asarray(found, block.dtypes[0]).reshape(-1)]
+
+
+def _is_undecided(extremes: np.ndarray) -> bool:
+    """NumPy takes either of two zeros, and any NaN."""
+    return extremes.dtype.kind == "f" and not (np.abs(extremes) > 0).all()

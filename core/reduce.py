@@ -1,0 +1,173 @@
+"""The interface of the reduce workload: the least that a device must do to reduce arrays.
+
+That is to add integers, and to find the greatest of some. The workload turns floats into integers
+that add up exactly, and into integers that order as they do. A device that knows a quicker way to
+the same bits offers it through the optional methods.
+
+Every array here has three axes, (outer, length, inner), and is reduced along the middle one. An
+output is a pair (outer, inner), and results are flat arrays of outputs in C order.
+"""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple, Protocol, TypeAlias, runtime_checkable
+
+import numpy as np
+
+from equikern.core.devices import Array
+from equikern.core.formulas import Formula
+from equikern.core.jobs import Job
+
+MAX_LENGTH = 2**30
+"""Of each axis of a block, and the most outputs: so indices in a block fit in 32 bits."""
+
+Terms: TypeAlias = Mapping[int, np.ndarray]
+"""An exact number for each output: the sum of `integers * 2**exponent`, by exponent, in int64."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReductionJob(Job):
+    workload: ClassVar[str] = "reduce"
+    count: int
+    dtype: np.dtype
+    statistics: tuple[str, ...]
+    """As in `Block`; empty for a custom operator."""
+    keyed: bool = False
+    resident: bool = False
+    """Whether the values lie on a device."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Block:
+    """Part or all of a user's array. It may be the user's own memory: do not write to it."""
+
+    values: Array
+    """Not empty, aligned and in native byte order, with any strides."""
+    mask: Array | None = None
+    """bool, in the same shape: the values to leave out."""
+    skipna: bool = False
+    statistics: tuple[str, ...]
+    """Names of the public functions, and "count", the number of values not left out."""
+    dtypes: tuple[np.dtype, ...]
+    """Of each statistic's result."""
+    correction: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tally:
+    """What a block's statistics are made from. Tallies merge exactly, in order.
+
+    Each array is NumPy's, with an entry for each output. What no statistic needs may be left out.
+    """
+
+    count: np.ndarray
+    nonzero: np.ndarray | None = None
+    total: Terms = field(default_factory=dict)
+    """Of the finite values."""
+    squares: Terms = field(default_factory=dict)
+    """Likewise. It may be out by a quarter of an ulp of the sum of squared deviations."""
+    nonfinite: np.ndarray | None = None
+    """The sum of the other values: 0, an infinity or NaN."""
+    min: np.ndarray | None = None
+    """Anything, where `count` is 0; so for the next three."""
+    argmin: np.ndarray | None = None
+    max: np.ndarray | None = None
+    argmax: np.ndarray | None = None
+    product: np.ndarray | None = None
+    """float64. The product is this times `2**scale`."""
+    scale: np.ndarray | None = None
+    residue: np.ndarray | None = None
+    """uint64: the product of integers, modulo 2**64."""
+
+
+class Needs(NamedTuple):
+    """The parts of a tally from which some statistics are made."""
+
+    nonzero: bool
+    total: bool
+    squares: bool
+    extremes: tuple[str, ...]
+    product: bool
+
+
+@functools.cache
+def needs_of(statistics: tuple[str, ...]) -> Needs:
+    def wanted(*names: str) -> bool:
+        return not set(names).isdisjoint(statistics)
+
+    return Needs(
+        nonzero=wanted("count_nonzero", "any", "all"),
+        total=wanted("sum", "mean", "var", "std"),
+        squares=wanted("var", "std"),
+        extremes=tuple(name for name in ("min", "max") if wanted(name, f"arg{name}")),
+        product=wanted("prod"),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Keyed:
+    """Values in groups. Both arrays are flat, and of one length up to MAX_LENGTH."""
+
+    values: Array
+    keys: Array
+    """Integers. A value is in group `key - first`, and is left out if there is no such group."""
+    first: int
+    groups: int
+    statistic: str
+    """One of "sum", "mean", "min", "max" or "count"."""
+    skipna: bool
+
+
+@runtime_checkable
+class Reducer(Protocol):
+    def add(self, integers: Array) -> Array:
+        """The sums of int64s, modulo 2**64."""
+
+    def find_greatest(self, integers: Array) -> Array:
+        """The index of the first of the greatest, among signed integers of any width."""
+
+
+@runtime_checkable
+class Summarising(Protocol):
+    """An optional method, for a block that holds all of the values of its outputs."""
+
+    def summarise(self, block: Block) -> Sequence[Array] | None:
+        """Each statistic, or None to have it made from a tally.
+
+        It must be None where an integer result does not fit, or is an extreme of no values.
+        """
+
+
+@runtime_checkable
+class Tallying(Protocol):
+    """Optional methods. Where one returns None, the workload makes the tally itself."""
+
+    def tally(self, block: Block) -> Tally | None: ...
+
+    def tally_by_key(self, keyed: Keyed) -> Tally | None:
+        """With an entry for each group, and no indices."""
+
+
+@runtime_checkable
+class Folding(Protocol):
+    """An optional method, for custom operators."""
+
+    def fold(self, values: Array, formula: Formula, identity: np.generic | None) -> Array | None:
+        """The values, cast to the formula's type and combined; or None to have `xp` do it.
+
+        Neighbours are combined in pairs, from the first, until one is left; an odd one at the end
+        waits for the next round. Any `identity` is then combined with that, from the left.
+        """
+
+
+@runtime_checkable
+class Borrowing(Protocol):
+    """An optional method, for a device whose arrays have no namespace."""
+
+    def borrow(self, array: object) -> Array:
+        """A stand-in for an array that the device `holds`, which the optional methods accept.
+
+        It has NumPy's `shape`, `dtype`, `strides`, `transpose`, `reshape`, slicing and `__array__`.
+        From one, `summarise` and `fold` return arrays of the user's own kind.
+        """

@@ -1,0 +1,1 @@
+"""Reductions with one written rule and one answer."""

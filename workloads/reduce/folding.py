@@ -1,0 +1,168 @@
+"""`ek.reduce`. Every device combines the same pairs, so floats too give the same bits."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from equikern.core import selection
+from equikern.core.devices import Array
+from equikern.core.engines import Engine
+from equikern.core.errors import InputError
+from equikern.core.formulas import Formula
+from equikern.core.reduce import ReductionJob
+from equikern.core.shards import Progress
+from equikern.workloads.reduce.expressions import evaluate
+from equikern.workloads.reduce.layout import Layout, boxes, piece_shape
+from equikern.workloads.reduce.operators import Operator, Traced, traced
+from equikern.workloads.reduce.pieces import Results, Walk, checked, open_sources
+from equikern.workloads.reduce.running import check_flags, chosen_dtype, layout_of
+from equikern.workloads.reduce.source import Source, check_dtype
+from equikern.workloads.reduce.statistics import Axes
+from equikern.workloads.reduce.tallies import with_one_nan
+
+_MOST_INTERMEDIATES = 2**20
+"""Values that `xp` holds at once, over all of a formula's operations."""
+_RUN = 512
+
+
+def reduce(
+    x: ArrayLike,
+    operator: Operator,
+    /,
+    axis: Axes = None,
+    *,
+    dtype: DTypeLike | None = None,
+    keepdims: bool = False,
+    backend: str | None = None,
+    progress: Progress | None = None,
+) -> Array:
+    """Combine the values with `operator`, keeping their order: C order, over several axes.
+
+    The values are first cast to `dtype`, if that is given, and then the function computes as it
+    would on NumPy's arrays: so integers wrap round. Masked values are left out, and no values give
+    the identity. The other arguments are those of `ek.sum`.
+
+    Raises:
+        InputError: also if the operator cannot be traced, or breaks a law; with a counter-example.
+
+    >>> import equikern as ek, numpy as np
+    >>> ek.reduce([[3, 4], [5, 12]], ek.Operator(np.hypot, identity=0), axis=1)
+    array([ 5., 13.])
+    """
+    if not isinstance(operator, Operator):
+        raise InputError(f"operator is {operator!r}", "Give ek.Operator(function, identity).")
+    check_flags(keepdims=keepdims)
+    setting, (source,) = open_sources({"x": x}, backend, progress)
+    check_dtype("x", source.values.dtype)
+    start = source.dtype if dtype is None else chosen_dtype(dtype, source)
+    if start.kind != "f" and not np.can_cast(source.dtype, start):
+        raise InputError(f"dtype is {start}, which cannot hold x's {source.dtype}", "Give a wider.")
+    function = traced(operator, start)
+    layout = layout_of(source, axis, keepdims, ordered=True, several=True)
+    types = {operation.dtype for operation in function.formula.operations} | {source.dtype.name}
+    count = layout.outputs * layout.length
+    job = ReductionJob(
+        count=count,
+        dtype=source.dtype,
+        statistics=(),
+        resident=source.resident,
+        float64="float64" in types,
+    )
+    work = functools.partial(
+        _run_on, source=source, layout=layout, function=function, tell=progress
+    )
+    return selection.dispatch(job, work, setting, source.residence.device)
+
+
+def _run_on(
+    engine: Engine, source: Source, layout: Layout, function: Traced, tell: Progress | None
+) -> Array:
+    formula, identity, dtype = function.formula, function.identity, function.result_dtype
+    results = Results(source, layout, [dtype])
+    if not (layout.outputs and layout.length):
+        results.store(0, [np.full(layout.outputs, identity).astype(dtype)], None)
+        return results.deliver()[0]
+    walk, device = Walk(engine, source, layout, tell), engine.device
+    finishes = walk.whole and dtype == formula.dtypes[0]
+    for strip in walk.strips():
+        tree = _Tree(np, formula)
+        for stretch in walk.stretches():
+            with walk.piece(strip, stretch) as (values, mask):
+                if mask is not None:
+                    values = device.xp.where(mask, identity, values.astype(identity.dtype))
+                if finishes:
+                    results.store(strip.start, [_fold(engine, values, formula, identity)], engine)
+                    continue
+                spans = [(0, stretch.stop)] if walk.whole else _aligned(*stretch[1:], layout.length)
+                for start, stop in spans:
+                    part = values[:, start - stretch.start : stop - stretch.start]
+                    folded = _fold(engine, part, formula, None)
+                    tree.push(device.to_host(device.asarray(folded)), stop - start)
+        if not finishes:
+            with np.errstate(all="ignore"):
+                results.store(strip.start, [tree.root(identity).astype(dtype)], None)
+    return results.deliver()[0]
+
+
+def _aligned(start: int, stop: int, length: int) -> Iterator[tuple[int, int]]:
+    """Spans that are whole subtrees: a power of two long and at a multiple of that, or the last."""
+    while start < stop:
+        most = start & -start or length
+        if stop == length and stop - start <= most:
+            size = stop - start
+        else:
+            size = min(most, 1 << (stop - start).bit_length() - 1)
+        yield start, start + size
+        start += size
+
+
+def _fold(engine: Engine, values: Array, formula: Formula, identity: np.generic | None) -> Array:
+    reducer, xp = engine.implementation, engine.device.xp
+    folded = reducer.fold(values, formula, identity) if hasattr(reducer, "fold") else None
+    if folded is not None:
+        return checked([folded], values, formula.dtypes)[0]
+    values, strips = xp.asarray(values), []
+    outer, length, inner = values.shape
+    most = max(2, _MOST_INTERMEDIATES // len(formula.operations))
+    most_outputs, most_length = piece_shape(outer * inner, length, inner > 1, most, _RUN)
+    for (rows, columns), _, _ in boxes((outer, inner), most_outputs):
+        tree = _Tree(xp, formula)
+        for start in range(0, length, most_length):
+            piece = values[rows, start : start + most_length, columns]
+            tree.push(_pair_up(xp, formula, piece.astype(formula.dtypes[0])), piece.shape[1])
+        strips.append(tree.root(identity))
+    return xp.concatenate(strips)
+
+
+def _pair_up(xp: Any, formula: Formula, values: Array) -> Array:
+    while (length := values.shape[1]) > 1:
+        paired = evaluate(xp, formula, (values[:, : length - 1 : 2], values[:, 1::2]))
+        values = xp.concatenate([paired, values[:, -1:]], axis=1) if length % 2 else paired
+    return values.reshape(-1)
+
+
+class _Tree:
+    """Joins subtrees, given in order, as pairing all of their values would."""
+
+    def __init__(self, xp: Any, formula: Formula) -> None:
+        self._xp, self._formula = xp, formula
+        self._waiting: list[tuple[Array, int]] = []
+
+    def push(self, folded: Array, size: int) -> None:
+        while self._waiting and self._waiting[-1][1] == size:
+            folded, size = self._combine(self._waiting.pop()[0], folded), 2 * size
+        self._waiting.append((folded, size))
+
+    def root(self, identity: np.generic | None) -> Array:
+        folded = self._waiting.pop()[0]
+        while self._waiting:
+            folded = self._combine(self._waiting.pop()[0], folded)
+        if identity is None:
+            return folded
+        return with_one_nan(self._xp, self._combine(self._xp.asarray(identity), folded))
+
+    def _combine(self, left: Array, right: Array) -> Array:
+        return evaluate(self._xp, self._formula, (left, right))

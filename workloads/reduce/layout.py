@@ -1,0 +1,152 @@
+"""Arranges any array as (outer, length, inner), and cuts it into pieces of bounded size."""
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from equikern.core.devices import Array
+from equikern.core.errors import InputError
+
+_Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A view with the kept axes first, and neighbouring axes merged where the strides allow."""
+
+    order: _Shape
+    kept: _Shape
+    reduced: _Shape
+    across: bool
+    """Whether neighbours in memory belong to different outputs."""
+    result_shape: _Shape
+
+    @property
+    def outputs(self) -> int:
+        return math.prod(self.kept)
+
+    @property
+    def length(self) -> int:
+        return math.prod(self.reduced)
+
+    @property
+    def direct(self) -> bool:
+        """Whether its pieces are views."""
+        return len(self.kept) <= 2 and len(self.reduced) == 1
+
+    def arrange(self, array: Array) -> Array:
+        if self.order != tuple(range(len(self.order))):
+            array = array.transpose(self.order)
+        return array.reshape(self.kept + self.reduced)
+
+    def three_axes(self, piece: Array) -> Array:
+        """All or part of an arranged array, as (outer, length, inner)."""
+        kept, length = piece.shape[: len(self.kept)], math.prod(piece.shape[len(self.kept) :])
+        inner = kept[-1] if len(kept) > 1 or self.across else 1
+        outer = math.prod(kept) // inner
+        if inner == 1:
+            return piece.reshape((outer, length, 1))
+        return piece.reshape((outer, inner, length)).transpose((0, 2, 1))
+
+
+class Box(NamedTuple):
+    """Part of some axes that is a range of their flat indices."""
+
+    slices: tuple[slice, ...]
+    start: int
+    stop: int
+
+
+def check_axes(axis: Any, dimensions: int, several: bool = True) -> _Shape:
+    if axis is None:
+        return tuple(range(dimensions))
+    remedy = "Give None, a whole number" + (" or a tuple of them." if several else ".")
+    given = axis if several and isinstance(axis, tuple | list) else (axis,)
+    if any(isinstance(each, bool) or not hasattr(each, "__index__") for each in given):
+        raise InputError(f"axis is {axis!r}", remedy)
+    try:
+        axes = [operator.index(each) for each in given]
+    except TypeError:
+        raise InputError(f"axis is {axis!r}", remedy) from None
+    if not all(-dimensions <= each < dimensions for each in axes):
+        raise InputError(
+            f"axis is {axis!r}, and the array has {dimensions} dimension{'s' * (dimensions != 1)}",
+            f"Give axes from {-dimensions} to {dimensions - 1}." if dimensions else "Give None.",
+        )
+    distinct = {each % dimensions for each in axes}
+    if len(distinct) < len(axes):
+        raise InputError(f"axis {axis!r} names an axis twice", "Name each once.")
+    return tuple(sorted(distinct))
+
+
+@functools.lru_cache(maxsize=256)
+def lay_out(
+    shape: _Shape, strides: tuple[_Shape, ...], axes: _Shape, keepdims: bool, ordered: bool
+) -> Layout:
+    """For arrays of one shape, with these strides. Unless `ordered`, values may be reordered."""
+    kept = [axis for axis in range(len(shape)) if axis not in axes]
+    reduced = axes if ordered else sorted(axes, key=lambda axis: -abs(strides[0][axis]))
+
+    def merged(group: Sequence[int]) -> _Shape:
+        sizes: list[int] = []
+        for before, axis in itertools.pairwise([-1, *(a for a in group if shape[a] != 1)]):
+            if sizes and all(each[before] == each[axis] * shape[axis] for each in strides):
+                sizes[-1] *= shape[axis]
+            else:
+                sizes.append(shape[axis])
+        return tuple(sizes) or (1,)
+
+    def nearest(group: Sequence[int]) -> float:
+        return min((abs(strides[0][axis]) for axis in group if shape[axis] > 1), default=math.inf)
+
+    result = [1 if axis in axes else size for axis, size in enumerate(shape)]
+    return Layout(
+        order=(*kept, *reduced),
+        kept=merged(kept),
+        reduced=merged(reduced),
+        across=nearest(kept) < nearest(reduced),
+        result_shape=tuple(result if keepdims else (shape[axis] for axis in kept)),
+    )
+
+
+def boxes(shape: _Shape, most: int) -> Iterator[Box]:
+    """Covers `shape` in C order, with boxes of at most `most` entries."""
+    whole, size = len(shape), 1
+    while whole and size * shape[whole - 1] <= most:
+        whole -= 1
+        size *= shape[whole]
+    rest = (slice(None),) * (len(shape) - whole)
+    if not whole:
+        yield Box(rest, 0, size)
+        return
+    cut, step, start = shape[whole - 1], most // size, 0
+    for leading in _indices(shape[: whole - 1]):
+        for first in range(0, cut, step):
+            stop = start + min(step, cut - first) * size
+            yield Box((*leading, slice(first, first + step), *rest), start, stop)
+            start = stop
+
+
+def _indices(shape: _Shape) -> Iterator[tuple[slice, ...]]:
+    """Lazily, which itertools.product is not."""
+    if not shape:
+        yield ()
+        return
+    for leading in _indices(shape[:-1]):
+        for place in range(shape[-1]):
+            yield (*leading, slice(place, place + 1))
+
+
+def piece_shape(outputs: int, length: int, across: bool, most: int, run: int) -> tuple[int, int]:
+    """The most outputs and length for pieces of `most` values.
+
+    Outputs are kept whole where a piece can still have `run` neighbours in memory.
+    """
+    side_by_side = min(outputs, run, most) if across else 1
+    if length * side_by_side > most:
+        length = 1 << (most // side_by_side).bit_length() - 1
+    return max(1, most // length), length

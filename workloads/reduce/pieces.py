@@ -1,0 +1,172 @@
+"""One reduction on one engine: walks an array in pieces, and gathers the outputs' results."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from equikern.core.context import Setting, current_setting
+from equikern.core.devices import Array
+from equikern.core.engines import Engine, working_on
+from equikern.core.errors import EquikernError, InputError
+from equikern.core.reduce import MAX_LENGTH
+from equikern.core.residence import locate
+from equikern.core.shards import Progress
+from equikern.workloads.reduce.layout import Box, Layout, boxes, piece_shape
+from equikern.workloads.reduce.source import Source, on_host
+
+MAX_VALUES = 2**48
+MOST_TALLIED = 2**14
+"""Outputs in a tally. Each may take 3 kB, if its values span every exponent."""
+
+_MOST_IN_PLACE = {"cpu": 2**25, "gpu": 2**33}
+"""Values in a piece that is not copied: under half a second's worth, in the worst case."""
+_MOST_MOVED_BYTES = 2**26
+_MOST_MAPPED_BYTES = 2**28
+_MOST_HOST_OUTPUTS = 2**20
+_RUN = 2**11
+
+
+def open_sources(
+    arguments: dict[str, object], backend: str | None, progress: Progress | None
+) -> tuple[Setting, list[Source]]:
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress is {progress!r}", "Give a function of (done, total).")
+    setting = current_setting(backend)
+    residence, borrow = locate(arguments, setting.registry), None
+    if residence.device:
+        try:
+            borrow = getattr(
+                setting.engine("reduce", residence.device).implementation, "borrow", None
+            )
+        except (EquikernError, KeyError):  # it has no reducer, so the values go through the host
+            borrow = None
+    sources = []
+    for name, given in arguments.items():
+        if name in residence.resident:
+            with residence.active():
+                sources.append(Source(name, given, residence, borrow))
+        else:
+            sources.append(Source(name, on_host(name, given), residence, None))
+        if math.prod(sources[-1].values.shape) > MAX_VALUES:
+            raise InputError(
+                f"{name} has the shape {sources[-1].values.shape}", "The limit is 2**48 values."
+            )
+    return setting, sources
+
+
+def most_values(source: Source, engine: Engine, direct: bool) -> int:
+    """In one piece."""
+    most = _MOST_IN_PLACE.get(engine.device.kind, _MOST_IN_PLACE["gpu"])
+    room = engine.capabilities.max_allocation
+    if not (direct and source.usable_by(engine)):
+        most = min(most, min(room, _MOST_MOVED_BYTES) // source.dtype.itemsize)
+    if not source.resident:
+        most = min(most, min(room, _MOST_MAPPED_BYTES) // source.bytes_each())
+    return max(1, min(most, engine.options.chunk or most))
+
+
+class Walk:
+    def __init__(
+        self, engine: Engine, source: Source, layout: Layout, tell: Progress | None
+    ) -> None:
+        self.engine, self.source, self.layout = engine, source, layout
+        self._tell, self._done = tell, 0
+        most = most_values(source, engine, layout.direct)
+        outputs, length = piece_shape(layout.outputs, layout.length, layout.across, most, _RUN)
+        self._most_length = min(length, MAX_LENGTH)
+        self.whole = layout.length <= self._most_length
+        """Whether a piece holds all of the values of its outputs."""
+        room = MAX_LENGTH if source.resident else _MOST_HOST_OUTPUTS
+        room = min(room, max(1, engine.capabilities.max_allocation // 8))
+        self._most_outputs = min(outputs, room if self.whole else MOST_TALLIED)
+        self._values = layout.arrange(source.values)
+        self._mask = None if source.mask is None else layout.arrange(source.mask)
+
+    def strips(self) -> Iterator[Box]:
+        return boxes(self.layout.kept, self._most_outputs)
+
+    def stretches(self) -> Iterator[Box]:
+        return boxes(self.layout.reduced, self._most_length)
+
+    @contextmanager
+    def piece(self, strip: Box, stretch: Box) -> Iterator[tuple[Array, Array | None]]:
+        """The values and the mask, with the engine's device current."""
+        source, layout, index = self.source, self.layout, strip.slices + stretch.slices
+        size, total = (strip.stop - strip.start) * (stretch.stop - stretch.start), self._total
+        with source.residence.active():
+            values = layout.three_axes(self._values if size == total else self._values[index])
+        with working_on(self.engine.device), np.errstate(all="ignore"):
+            mask = self._mask
+            if mask is not None:
+                mask = source.send(layout.three_axes(mask[index]), self.engine)
+            yield source.send(values, self.engine), mask
+        source.release()
+        self._done += size
+        if self._tell:
+            self._tell(self._done, total)
+
+    @property
+    def _total(self) -> int:
+        return self.layout.outputs * self.layout.length
+
+
+@dataclass
+class Results:
+    """Flat arrays at home, filled strip by strip."""
+
+    source: Source
+    layout: Layout
+    dtypes: Sequence[np.dtype]
+
+    def __post_init__(self) -> None:
+        self.arrays: list[Array] = []
+        self._delivered = False
+
+    def store(self, start: int, parts: Sequence[Array], engine: Engine | None) -> None:
+        """Results from the optional methods of `engine`, or else NumPy's."""
+        residence, outputs = self.source.residence, self.layout.outputs
+        whole = parts[0].shape == (outputs,)
+        if engine and engine.device is residence.device and self.source.borrowed:
+            self._delivered = whole and not isinstance(parts[0], np.ndarray)
+            parts = parts if self._delivered else [engine.device.asarray(part) for part in parts]
+        elif engine:
+            parts = [residence.receive(part, engine.device) for part in parts]
+        elif residence.device:
+            with residence.active():
+                parts = [residence.device.asarray(part) for part in parts]
+        if whole:
+            self.arrays = list(parts)
+            return
+        with residence.active():
+            self.arrays = self.arrays or [self._allocate(dtype) for dtype in self.dtypes]
+            for array, part in zip(self.arrays, parts, strict=True):
+                array[start : start + len(part)] = part
+
+    def deliver(self) -> list[Array]:
+        shaped = [array.reshape(self.layout.result_shape) for array in self.arrays]
+        return shaped if self._delivered else list(map(self.source.residence.deliver, shaped))
+
+    def _allocate(self, dtype: np.dtype) -> Array:
+        try:
+            return self.source.residence.xp.empty(self.layout.outputs, dtype)
+        except MemoryError:
+            raise InputError(
+                f"there is no memory for {self.layout.outputs:,} results", "Reduce it in parts."
+            ) from None
+
+
+def checked(parts: Sequence[Array], values: Array, dtypes: Sequence[np.dtype]) -> Sequence[Array]:
+    """What an optional method returned for `values`."""
+    shape = (values.shape[0] * values.shape[2],)
+    if [(part.shape, part.dtype) for part in parts] != [(shape, dtype) for dtype in dtypes]:
+        raise TypeError("its reducer did not return a flat array of the right type for each result")
+    return parts
+
+
+def place_of(output: int, layout: Layout) -> str:
+    """For a message."""
+    index = tuple(map(int, np.unravel_index(output, layout.result_shape or (1,))))
+    return f" at [{', '.join(map(str, index))}] of the result" if layout.result_shape else ""

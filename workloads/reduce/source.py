@@ -1,0 +1,154 @@
+"""The door: turns a user's array into a `Source`, and hands its pieces to an engine."""
+
+import mmap
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from equikern.core.devices import Array
+from equikern.core.engines import Engine
+from equikern.core.errors import InputError, summarise
+from equikern.core.residence import Residence
+
+_READ_AROUND = 2**16
+"""The bytes that Linux maps about each page of a file that is touched."""
+_MOST_MAPPED = 2**28
+
+
+class Source:
+    """One argument: NumPy's, or at home on a device, or a stand-in from that device's reducer."""
+
+    def __init__(
+        self,
+        name: str,
+        given: Any,
+        residence: Residence,
+        borrow: Callable[[object], Array] | None,
+    ) -> None:
+        self.residence = residence
+        self.resident = name in residence.resident
+        self.borrowed = self.resident and borrow is not None
+        self.masked = isinstance(given, np.ma.MaskedArray)
+        self.mask: np.ndarray | None = None
+        if self.masked and np.ma.getmask(given) is not np.ma.nomask:
+            self.mask = np.ma.getmaskarray(given)
+        self._mapping = _shared_mapping(given)
+        if self.resident and residence.device:
+            try:
+                self.values = (borrow or residence.device.asarray)(given)
+            except (ValueError, TypeError, BufferError) as error:
+                raise _not_an_array(name, error) from None
+        else:
+            self.values = np.asarray(given)
+        self.dtype: np.dtype = self.values.dtype.newbyteorder("=")
+
+    def usable_by(self, engine: Engine) -> bool:
+        """Whether the engine can read it where it lies."""
+        if self.resident:
+            return engine.device is self.residence.device
+        values = self.values
+        return engine.device.kind == "cpu" and values.dtype.isnative and values.flags.aligned
+
+    def send(self, piece: Array, engine: Engine) -> Array:
+        """Part of the values or the mask, in a form that the engine's optional methods take."""
+        if self.resident and engine.device is self.residence.device:
+            return piece
+        on_host = self.residence.to_host(piece)
+        native = on_host.astype(on_host.dtype.newbyteorder("="), copy=not on_host.flags.aligned)
+        return engine.device.asarray(native)
+
+    def bytes_each(self) -> int:
+        """The memory that reading a value brings in."""
+        itemsize: int = self.dtype.itemsize
+        if self._mapping is None:
+            return itemsize
+        span, runs = itemsize, 1
+        for stride, size in sorted(
+            zip(map(abs, self.values.strides), self.values.shape, strict=True)
+        ):
+            if stride <= span + _READ_AROUND:
+                span += stride * (size - 1)
+            else:
+                runs *= size
+        return max(itemsize, int(runs * (span + _READ_AROUND * (runs > 1)) // self.values.size))
+
+    def release(self) -> None:
+        """Let go of the pages of a large file, which would count as this process's memory."""
+        if self._mapping is not None:
+            self._mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def on_host(name: str, given: Any) -> np.ndarray:
+    """Anything but a device's array as NumPy's, without a copy if it is an array already."""
+    if isinstance(given, np.ndarray):
+        return given
+    try:
+        if hasattr(given, "__dlpack__") and not hasattr(given, "__array__"):
+            return np.from_dlpack(given)
+        if isinstance(given, list | tuple):
+            return _from_lists(given)
+        if (plain := getattr(getattr(given, "dtype", None), "numpy_dtype", None)) is not None:
+            return _from_nullable(given, plain)
+        if hasattr(given, "null_count") and hasattr(given, "fill_null"):
+            return _from_arrow(given)
+        return np.asarray(given)
+    except (ValueError, TypeError, RuntimeError, BufferError, OverflowError) as error:
+        raise _not_an_array(name, error) from None
+
+
+def check_dtype(name: str, dtype: np.dtype) -> None:
+    if dtype.kind not in "biuf" or dtype.itemsize > 8:
+        raise InputError(
+            f"{name} has the dtype {dtype}",
+            "Give bools, integers of up to 64 bits, or float16, float32 or float64.",
+        )
+
+
+def _from_lists(lists: Any) -> np.ndarray:
+    """NumPy alone would drop masks, and make floats of 2**63 and 1."""
+    kinds = set(map(type, lists))
+    if kinds <= {float}:
+        return np.asarray(lists)
+    entries = [lists]
+    while entries and isinstance(entries[0], list | tuple):
+        entries = [e for row in entries for e in (row if isinstance(row, list | tuple) else [row])]
+    if any(isinstance(entry, np.ma.MaskedArray) for entry in entries):
+        raise ValueError("a list holds masked values; make it one masked array")
+    array = np.asarray(lists)
+    if array.dtype.kind == "f" and entries and all(isinstance(e, int) for e in entries):
+        return np.asarray(lists, np.uint64)
+    return array
+
+
+def _from_nullable(column: Any, dtype: np.dtype) -> np.ndarray:
+    """A pandas column with missing values would become floats, and lose its low bits."""
+    missing = np.asarray(column.isna())
+    if dtype.kind not in "biuf" or not missing.any():
+        return np.asarray(column, dtype if dtype.kind in "biuf" else None)
+    return np.ma.array(column.to_numpy(dtype, na_value=dtype.type(0).item()), mask=missing)
+
+
+def _from_arrow(column: Any) -> np.ndarray:
+    """Likewise."""
+    dtype = np.asarray(column[:0]).dtype
+    if dtype.kind not in "biuf" or not (missing := np.asarray(column.is_null())).any():
+        return np.asarray(column)
+    return np.ma.array(np.asarray(column.fill_null(dtype.type(0).item())), mask=missing)
+
+
+def _not_an_array(name: str, error: Exception) -> InputError:
+    return InputError(
+        f"{name} is not an array: {summarise(error)}",
+        "Pass an array, a number, or lists of equal length.",
+    )
+
+
+def _shared_mapping(array: object) -> mmap.mmap | None:
+    """The large file behind an array, unless its pages may hold changes that the file lacks."""
+    shared = False
+    while isinstance(array, np.ndarray):
+        shared, array = isinstance(array, np.memmap) and array.mode != "c", array.base
+    if not isinstance(array, mmap.mmap) or not hasattr(mmap, "MADV_DONTNEED"):
+        return None
+    return array if shared and len(array) > _MOST_MAPPED else None

@@ -1,0 +1,315 @@
+"""`ek.sum` and the other statistics. They shadow built-ins, so nothing else lives here."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from equikern.core.devices import Array
+from equikern.core.shards import Progress
+from equikern.workloads.reduce.running import run_statistics
+
+Axes: TypeAlias = int | tuple[int, ...] | None
+
+
+def sum(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    *,
+    dtype: DTypeLike | None = None,
+    keepdims: bool = False,
+    skipna: bool = False,
+    backend: str | None = None,
+    progress: Progress | None = None,
+) -> Array:
+    """The exact sum, rounded once to the nearest float; the same bits on every device.
+
+    Args:
+        x: Bools, integers, or float16, float32 or float64, in any shape and layout, on the host or
+            a device. The masked entries of a masked array are left out.
+        axis: The axis or axes to reduce; None for all.
+        dtype: Of the result. By default a float's own, and for integers int64 or uint64.
+        keepdims: Keep the reduced axes, with a size of 1.
+        skipna: Leave NaN out. Otherwise it makes the result NaN.
+        backend: A backend or device; see `ek.use`.
+        progress: Called after each piece with the number of values done, and their total.
+
+    Returns:
+        A NumPy array or scalar, masked where a masked `x` left nothing; or an array on the device
+        that holds `x`.
+
+    Raises:
+        InputError: for a bad argument, or an integer result that does not fit.
+        BackendUnavailable, Unsupported, DeviceError: if the named backend cannot run the job.
+
+    >>> import equikern as ek
+    >>> ek.sum([1e308, 1e308, 1.5, -1e308, -1e308])
+    np.float64(1.5)
+    """
+    return _one("sum", x, axis, keepdims, skipna, backend, progress, dtype=dtype)
+
+
+def prod(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    *,
+    dtype: DTypeLike | None = None,
+    keepdims: bool = False,
+    skipna: bool = False,
+    backend: str | None = None,
+    progress: Progress | None = None,
+) -> Array:
+    """The product, with no overflow or underflow midway. The arguments are those of `ek.sum`.
+
+    That of integers is exact, or raises `InputError`. That of n floats is within a share of
+    n * 2**-52 of the exact one, before it is rounded to `dtype`.
+
+    >>> import equikern as ek
+    >>> ek.prod([2.0**1000, 2.0**1000, 3.0, 2.0**-1000, 2.0**-1000])
+    np.float64(3.0)
+    """
+    return _one("prod", x, axis, keepdims, skipna, backend, progress, dtype=dtype)
+
+
+def min(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    skipna: bool = False,
+    backend: str | None = None,
+    progress: Progress | None = None,
+) -> Array:
+    """The least value; -0.0 is below 0.0. The arguments are those of `ek.sum`.
+
+    An empty axis raises `InputError`.
+
+    >>> import equikern as ek
+    >>> ek.min([0.0, -0.0, 1.0])
+    np.float64(-0.0)
+    """
+    return _one("min", x, axis, keepdims, skipna, backend, progress)
+
+
+def max(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    skipna: bool = False,
+    backend: str | None = None,
+    progress: Progress | None = None,
+) -> Array:
+    """The greatest value, by the rules of `ek.min`.
+
+    >>> import equikern as ek
+    >>> ek.max([[1, 5], [7, 2]], axis=0)
+    array([7, 5])
+    """
+    return _one("max", x, axis, keepdims, skipna, backend, progress)
+
+
+def argmin(
+    x: ArrayLike,
+    /,
+    axis: int | None = None,
+    *,
+    keepdims: bool = False,
+    skipna: bool = False,
+    backend: str | None = None,
+    progress: Progress | None = None,
+) -> Array:
+    """The index, as int64, of the first value that is `ek.min`: so of the first NaN, if any.
+
+    With no axis it counts in C order. It raises `InputError` where `skipna` leaves no value.
+
+    >>> import equikern as ek
+    >>> ek.argmin([3, 1, 1])
+    np.int64(1)
+    """
+    return _one("argmin", x, axis, keepdims, skipna, backend, progress)
+
+
+def argmax(
+    x: ArrayLike,
+    /,
+    axis: int | None = None,
+    *,
+    keepdims: bool = False,
+    skipna: bool = False,
+    backend: str | None = None,
+    progress: Progress | None = None,
+) -> Array:
+    """The index of the first value that is `ek.max`, by the rules of `ek.argmin`.
+
+    >>> import equikern as ek
+    >>> ek.argmax([float("nan"), float("-inf")], skipna=True)
+    np.int64(1)
+    """
+    return _one("argmax", x, axis, keepdims, skipna, backend, progress)
+
+
+def mean(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    skipna: bool = False,
+    backend: str | None = None,
+    progress: Progress | None = None,
+) -> Array:
+    """The exact mean, rounded once; NaN of no values. The arguments are those of `ek.sum`.
+
+    >>> import equikern as ek
+    >>> ek.mean([1.5e308, 1.7e308])
+    np.float64(1.6e+308)
+    """
+    return _one("mean", x, axis, keepdims, skipna, backend, progress)
+
+
+def var(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    *,
+    correction: float = 0.0,
+    keepdims: bool = False,
+    skipna: bool = False,
+    backend: str | None = None,
+    progress: Progress | None = None,
+) -> Array:
+    """The variance, within 4 ulp of the exact one. The arguments are those of `ek.sum`.
+
+    The sum of squared deviations is divided by the count less `correction`: give 1 for a sample.
+    It is NaN unless that is above 0 and all values are finite.
+
+    >>> import equikern as ek
+    >>> ek.var([1e16, 1e16 + 2, 1e16 + 4], correction=1)
+    np.float64(4.0)
+    """
+    return _one("var", x, axis, keepdims, skipna, backend, progress, correction=correction)
+
+
+def std(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    *,
+    correction: float = 0.0,
+    keepdims: bool = False,
+    skipna: bool = False,
+    backend: str | None = None,
+    progress: Progress | None = None,
+) -> Array:
+    """The root of `ek.var`, within 4 ulp of the exact one, even where the variance overflows.
+
+    >>> import equikern as ek
+    >>> ek.std([2.0**1000, -(2.0**1000)]) == 2.0**1000
+    np.True_
+    """
+    return _one("std", x, axis, keepdims, skipna, backend, progress, correction=correction)
+
+
+def any(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    skipna: bool = False,
+    backend: str | None = None,
+    progress: Progress | None = None,
+) -> Array:
+    """Whether some value is not zero, as NaN is not. The arguments are those of `ek.sum`.
+
+    >>> import equikern as ek
+    >>> ek.any([0.0, -0.0, 5e-324])
+    np.True_
+    """
+    return _one("any", x, axis, keepdims, skipna, backend, progress)
+
+
+def all(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    skipna: bool = False,
+    backend: str | None = None,
+    progress: Progress | None = None,
+) -> Array:
+    """Whether no value is zero. The arguments are those of `ek.sum`.
+
+    >>> import equikern as ek
+    >>> ek.all([[1, 0], [2, 3]], axis=1)
+    array([False,  True])
+    """
+    return _one("all", x, axis, keepdims, skipna, backend, progress)
+
+
+def count_nonzero(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    skipna: bool = False,
+    backend: str | None = None,
+    progress: Progress | None = None,
+) -> Array:
+    """How many values are not zero, as int64. The arguments are those of `ek.sum`.
+
+    >>> import equikern as ek
+    >>> ek.count_nonzero([0, 4, 5])
+    np.int64(2)
+    """
+    return run_statistics(x, ("count_nonzero",), axis, keepdims, skipna, backend, progress).results[
+        0
+    ]
+
+
+class Description(NamedTuple):
+    """What the functions of the same names give. `count` is of the values not left out."""
+
+    count: Array
+    sum: Array
+    mean: Array
+    std: Array
+    min: Array
+    max: Array
+    argmin: Array
+    argmax: Array
+
+
+def describe(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    *,
+    correction: float = 0.0,
+    keepdims: bool = False,
+    skipna: bool = False,
+    backend: str | None = None,
+    progress: Progress | None = None,
+) -> Description:
+    """Eight statistics in one pass over the data. The arguments are those of `ek.std`.
+
+    Indices count in C order over the reduced axes, and are -1 where `skipna` leaves no value.
+
+    >>> import equikern as ek
+    >>> found = ek.describe([2.0, 4.0, 4.0, 4.0, 5.0, 5.0, 7.0, 9.0])
+    >>> print(found.count, found.mean, found.std, found.argmax)
+    8 5.0 2.0 7
+    """
+    names = Description._fields
+    outcome = run_statistics(x, names, axis, keepdims, skipna, backend, progress, None, correction)
+    return Description(*outcome.results)
+
+
+def _one(statistic: str, x: ArrayLike, *options: Any, **more: Any) -> Array:
+    return run_statistics(x, (statistic,), *options, **more).results[0]

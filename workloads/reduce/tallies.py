@@ -1,0 +1,142 @@
+"""Merges tallies, and makes each statistic from one."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from equikern.core.reduce import Tally
+from equikern.workloads.reduce import exact
+from equikern.workloads.reduce.digits import order_keys
+
+NO_INDEX = -1
+
+_MOST_SCALE = 5000
+"""Beyond every float's range, and well within an int32's."""
+
+
+class Unfit(Exception):
+    """The result of an output does not fit its type."""
+
+    def __init__(self, statistic: str, output: int) -> None:
+        self.statistic, self.output = statistic, output
+
+
+def merge(first: Tally | None, second: Tally, offset: int) -> Tally:
+    """The tally of the same outputs over both pieces. The second starts at index `offset`."""
+    if first is None:
+        return second
+    fields: dict[str, Any] = {
+        "count": first.count + second.count,
+        "total": exact.merge(first.total, second.total),
+        "squares": exact.merge(first.squares, second.squares),
+    }
+    for name in ("nonzero", "nonfinite"):
+        a, b = getattr(first, name), getattr(second, name)
+        fields[name] = b if a is None else a if b is None else a + b
+    for name in ("min", "max"):
+        if (a := getattr(first, name)) is not None:
+            b, index = getattr(second, name), f"arg{name}"
+            beyond = order_keys(np, b, name == "max") > order_keys(np, a, name == "max")
+            later = (beyond & (second.count > 0)) | (first.count == 0)
+            fields[name] = np.where(later, b, a)
+            if getattr(first, index) is not None:
+                moved = getattr(second, index) + offset
+                fields[index] = np.where(later, moved, getattr(first, index))
+    if first.product is not None and second.product is not None:
+        (a, left), (b, right) = np.frexp(first.product), np.frexp(second.product)
+        fields |= {"product": a * b, "scale": first.scale + left + second.scale + right}
+    if first.residue is not None:
+        fields["residue"] = first.residue * second.residue
+    return Tally(**fields)
+
+
+def concatenate(tallies: Sequence[Tally]) -> Tally:
+    """The outputs of each in turn, less their sums."""
+    if len(tallies) == 1:
+        return tallies[0]
+
+    def column(tally: Tally, name: str) -> np.ndarray:
+        array = getattr(tally, name)
+        return np.zeros(len(tally.count)) if array is None else array
+
+    names = {n for each in tallies for n, v in vars(each).items() if isinstance(v, np.ndarray)}
+    fields: dict[str, Any] = {n: np.concatenate([column(t, n) for t in tallies]) for n in names}
+    return Tally(**fields)
+
+
+def tally_of_nothing(outputs: int, dtype: np.dtype) -> Tally:
+    zeros, ones = np.zeros(outputs, np.int64), np.ones(outputs)
+    extremes: dict[str, Any] = dict.fromkeys(("min", "max"), np.zeros(outputs, dtype))
+    residue = None if dtype.kind == "f" else ones.astype(np.uint64)
+    fields: dict[str, Any] = dict.fromkeys(("count", "nonzero", "argmin", "argmax", "scale"), zeros)
+    return Tally(**fields, **extremes, product=ones, residue=residue)
+
+
+def finish(tally: Tally, statistic: str, dtype: np.dtype, correction: float) -> np.ndarray:
+    """An extreme of no values is NaN, NO_INDEX, or any integer. Raises `Unfit`."""
+    count = tally.count
+    result: Any = getattr(tally, statistic, None)
+    if statistic in ("count_nonzero", "any", "all"):
+        result = tally.nonzero == count if statistic == "all" else tally.nonzero
+    elif statistic in ("argmin", "argmax"):
+        result = np.where(count > 0, result, NO_INDEX)
+    elif statistic in ("min", "max") and dtype.kind == "f":
+        result = np.where(count > 0, result, math.nan)
+    elif statistic in ("var", "std"):
+        result = _spread(tally, statistic == "std", correction)
+    elif statistic == "prod":
+        result = _product(tally, dtype)
+    elif statistic == "sum" and dtype.kind != "f":
+        result, unfit = exact.to_integer(tally.total, len(count), dtype)
+        _refuse(statistic, unfit)
+    elif statistic in ("sum", "mean"):
+        divisor = count if statistic == "mean" else np.ones_like(count)
+        result = exact.to_float(exact.quotient(tally.total, np.maximum(divisor, 1)), dtype)
+        if tally.nonfinite is not None:
+            result = np.where(tally.nonfinite == 0, result, tally.nonfinite)
+        result[divisor == 0] = math.nan
+    return with_one_nan(np, np.array(result, dtype))
+
+
+def with_one_nan(xp: Any, result: np.ndarray) -> np.ndarray:
+    """Hardware differs in the sign and payload of the NaNs that it makes."""
+    if result.dtype.kind == "f":
+        result[xp.isnan(result)] = math.nan
+    return result
+
+
+def _spread(tally: Tally, root: bool, correction: float) -> np.ndarray:
+    count = tally.count
+    _, mantissa, exponent = exact.squared_deviations(
+        tally.total, tally.squares, np.maximum(count, 1)
+    )
+    freedom, scale = np.frexp(count - correction)
+    scaled, exponent = mantissa / freedom, (exponent - scale).astype(np.int32)
+    if root:  # which may be in range where the variance is not
+        scaled, exponent = np.sqrt(np.ldexp(scaled, exponent & 1)), exponent >> 1
+    defined = (freedom > 0) & (count > 0)
+    if tally.nonfinite is not None:
+        defined &= tally.nonfinite == 0
+    return np.where(defined, np.ldexp(scaled, exponent), math.nan)
+
+
+def _product(tally: Tally, dtype: np.dtype) -> np.ndarray:
+    assert tally.product is not None
+    assert tally.scale is not None
+    scale = np.clip(tally.scale, -_MOST_SCALE, _MOST_SCALE).astype(np.int32)
+    rounded: np.ndarray = np.ldexp(tally.product, scale)
+    if tally.residue is None:
+        return rounded
+    if dtype.kind == "f":
+        return np.where(rounded == 0, 0.0, rounded)  # an integer has no negative zero
+    result = tally.residue.astype(dtype)
+    # A result that has wrapped round is out by a multiple of its type's range.
+    _refuse("prod", np.abs(rounded - result) >= 2.0 ** (8 * dtype.itemsize - 1))
+    return result
+
+
+def _refuse(statistic: str, unfit: np.ndarray) -> None:
+    if unfit.any():
+        raise Unfit(statistic, int(unfit.argmax()))
