@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 
+from equikern.backends.cuda.reducer import CudaReducer
 from equikern.backends.kernels.binomial.pricer import KernelPricer
 from equikern.backends.kernels.device import KernelDevice
 from equikern.core import forks
@@ -52,7 +53,8 @@ def equikern_backends() -> list[Backend]:
 @hookimpl
 def equikern_implementation(
     workload: str, device: Device, capabilities: Capabilities, options: Options
-) -> KernelPricer | None:
-    if (workload, device.backend) == ("binomial", "cuda") and isinstance(device, KernelDevice):
-        return KernelPricer(device, capabilities, options)
+) -> object | None:
+    make = {"binomial": KernelPricer, "reduce": CudaReducer}.get(workload)
+    if make and device.backend == "cuda" and isinstance(device, KernelDevice):
+        return make(device, capabilities, options)
     return None

@@ -30,6 +30,8 @@ typedef float real;
 
 #define WARP_SIZE 32
 
+FUNCTION int shuffle_word(int word, int lane) { return __shfl_sync(0xffffffffu, word, lane); }
+
 // The `value` of thread `lane` in this warp. Every thread of the warp must call it.
 FUNCTION real shuffle(real value, int lane) { return __shfl_sync(0xffffffffu, value, lane); }
 

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Sequence
 
 from equikern.backends.kernels.binomial.pricer import KernelPricer
-from equikern.backends.kernels.device import KernelDevice
 from equikern.backends.opencl import trust
 from equikern.plugin import Backend, Capabilities, Device, Options, hookimpl
 
@@ -36,7 +35,13 @@ def equikern_backends() -> list[Backend]:
 @hookimpl
 def equikern_implementation(
     workload: str, device: Device, capabilities: Capabilities, options: Options
-) -> KernelPricer | None:
-    if (workload, device.backend) == ("binomial", "opencl") and isinstance(device, KernelDevice):
-        return KernelPricer(device, capabilities, options)
-    return None
+) -> object | None:
+    if device.backend != "opencl":
+        return None
+    from equikern.backends.opencl.device import OpenCLDevice
+    from equikern.backends.opencl.reducer import OpenCLReducer
+
+    make = {"binomial": KernelPricer, "reduce": OpenCLReducer}.get(workload)
+    return (
+        make(device, capabilities, options) if make and isinstance(device, OpenCLDevice) else None
+    )

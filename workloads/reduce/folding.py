@@ -25,6 +25,8 @@ from equikern.workloads.reduce.tallies import with_one_nan
 
 _MOST_INTERMEDIATES = 2**20
 """Values that `xp` holds at once, over all of a formula's operations."""
+_MOST_FOLDED = 2**29
+"""Values in a piece, so that what its first pairs leave takes well under 1 GiB."""
 _RUN = 512
 
 
@@ -85,7 +87,7 @@ def _run_on(
     if not (layout.outputs and layout.length):
         results.store(0, [np.full(layout.outputs, identity).astype(dtype)], None)
         return results.deliver()[0]
-    walk, device = Walk(engine, source, layout, tell), engine.device
+    walk, device = Walk(engine, source, layout, tell, _MOST_FOLDED), engine.device
     finishes = walk.whole and dtype == formula.dtypes[0]
     for strip in walk.strips():
         tree = _Tree(np, formula)

@@ -25,6 +25,8 @@ STATISTICS = ("sum", "mean", "min", "max", "count")
 
 _MOST_GROUPS = 2**17
 """In one pass over the values. Each may take 1 kB, if its values span every exponent."""
+_MOST_CONSECUTIVE = 2**20
+"""Keys within such a span are not sorted: each integer there gets a group."""
 _MOST_SORTED = 2**23
 _FEW_GROUPS = 1024
 
@@ -174,7 +176,7 @@ def _candidates(engine: Engine, call: _Call) -> tuple[np.ndarray, int | None]:
             block = Block(values=piece, statistics=("min", "max"), dtypes=(keys.dtype,) * 2)
             span = tallies.merge(span, tally_of(engine, block), rows.start)
     least, most = (int(getattr(span, name)[0]) for name in ("min", "max"))
-    if most - least < max(_FEW_GROUPS, min(2 * call.count, _MOST_GROUPS)):
+    if most - least < max(_FEW_GROUPS, min(2 * call.count, _MOST_CONSECUTIVE)):
         consecutive = np.arange(most - least + 1, dtype=np.uint64) + np.uint64(least % 2**64)
         return consecutive.astype(keys.dtype), least
     distinct = np.empty(0, keys.dtype)

@@ -21,7 +21,7 @@ MAX_VALUES = 2**48
 MOST_TALLIED = 2**14
 """Outputs in a tally. Each may take 3 kB, if its values span every exponent."""
 
-_MOST_IN_PLACE = {"cpu": 2**25, "gpu": 2**33}
+_MOST_IN_PLACE = {"cpu": 2**25, "gpu": 2**32}
 """Values in a piece that is not copied: under half a second's worth, in the worst case."""
 _MOST_MOVED_BYTES = 2**26
 _MOST_MAPPED_BYTES = 2**28
@@ -70,11 +70,16 @@ def most_values(source: Source, engine: Engine, direct: bool) -> int:
 
 class Walk:
     def __init__(
-        self, engine: Engine, source: Source, layout: Layout, tell: Progress | None
+        self,
+        engine: Engine,
+        source: Source,
+        layout: Layout,
+        tell: Progress | None,
+        most: int = MAX_VALUES,
     ) -> None:
         self.engine, self.source, self.layout = engine, source, layout
         self._tell, self._done = tell, 0
-        most = most_values(source, engine, layout.direct)
+        most = min(most, most_values(source, engine, layout.direct))
         outputs, length = piece_shape(layout.outputs, layout.length, layout.across, most, _RUN)
         self._most_length = min(length, MAX_LENGTH)
         self.whole = layout.length <= self._most_length

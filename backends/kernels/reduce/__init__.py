@@ -1,0 +1,1 @@
+"""The reducer that OpenCL and CUDA share."""

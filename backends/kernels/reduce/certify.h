@@ -1,0 +1,239 @@
+// Merges and finishes the states of running.h. A result is written only if all that lies within
+// the bound on its error would round to it; else the output is marked as in doubt.
+
+#define ROUNDOFF 0x1p-53
+// Between these, no step of finishing overflows or loses bits to underflow.
+#define LEAST_SAFE 0x1p-900
+#define MOST_SAFE 0x1p1000
+// The share of the squared deviations that may be lost: an eighth of the result's roundoff.
+#define SPREAD_SLACK (IS_FLOAT && BYTES < 8 ? 0x1p-27 : 0x1p-56)
+
+FUNCTION void merge(Running *running, Running other) {
+#if SUMS && IS_FLOAT
+    add_to_sum(running, other.sum);
+    running->lost += other.lost;
+#if WIDE
+    running->lost += fabs(two_sum(&running->sum_low, other.sum_low));
+#endif
+#if BYTES == 8
+    running->shrunk += other.shrunk;
+#endif
+#elif SUMS
+    running->low += other.low;
+    running->high += other.high;
+#endif
+#if SQUARES && WIDE
+    double carried = two_sum(&running->squares, other.squares) + other.squares_low;
+    running->squares_low += carried;
+    running->squares_lost += other.squares_lost + fabs(carried) + fabs(running->squares_low);
+#elif SQUARES
+    running->squares += other.squares;
+    running->squares_lost += other.squares_lost + running->squares;
+#endif
+#if EXTREMES
+#pragma unroll
+    for (int e = 0; e < EXTREMES; e++) {
+        Extreme own = running->extremes[e], theirs = other.extremes[e];
+        if (theirs.merit > own.merit || (theirs.merit == own.merit && theirs.index < own.index))
+            running->extremes[e] = theirs;
+    }
+#endif
+#if NONZEROS
+    running->nonzero += other.nonzero;
+#endif
+#if SKIPS
+    running->count += other.count;
+#endif
+}
+
+FUNCTION u64 narrowed(double x) {
+#if RESULT_BYTES == 8
+    return double_bits(x);
+#elif RESULT_BYTES == 4
+    return float_bits((float)x);
+#else
+    Format float64 = {FLOAT, 8}, float16 = {FLOAT, 2};
+    Number number = number_of(double_bits(x), float64);
+    int zeros = leading_zeros(number.size | 1);
+    Leading leading = {number.size << zeros, number.shift - 1074 - zeros, number.negative};
+    return rounded(leading, float16);
+#endif
+}
+
+#if SUMS
+// `high + low`, out by about `lost` at most. `low` is within half an ulp of `high`.
+typedef struct {
+    double high, low, lost;
+    int nonfinite;
+} Total;
+
+FUNCTION Total total_of(Running running) {
+    Total total = {0, 0, 0, 0};
+#if IS_FLOAT
+    total.high = running.sum;
+    total.lost = running.lost;
+#if BYTES == 8
+    double plain = running.shrunk;
+#else
+    double plain = running.sum;
+#endif
+    if (!(fabs(plain) < INFINITY)) total.nonfinite = plain != plain ? NOT_A_NUMBER : 1 + (plain < 0);
+#if WIDE
+    total.low = two_sum(&total.high, running.sum_low);
+#endif
+#else
+    i64 high = running.high + (running.low >> 32);  // cut after 52 bits, so that each part is exact
+    total.high = double_product((double)(high >> 20), 0x1p52);
+    total.low = two_sum(&total.high, (double)((high & 0xfffff) << 32 | (running.low & LOW_HALF)));
+#endif
+    return total;
+}
+
+// Exactly what dividing `high` rounded off goes into `low`. If that is all that was lost, `low` can
+// lie halfway between floats only if the true quotient does.
+FUNCTION Total divided(Total total, double count) {
+    double high = total.high / count, rest = fused(-high, count, total.high);
+    double lost = total.lost + fabs(two_sum(&rest, total.low));
+    if (total.high != 0 && fabs(total.high) < LEAST_SAFE) lost = INFINITY;
+    Total mean = {high, rest / count, lost > 0 ? lost / count + 0x1p-1022 : 0, total.nonfinite};
+    return mean;
+}
+
+// Returns ALL_BITS if in doubt.
+FUNCTION u64 certified(Total total) {
+    Format result = {FLOAT, RESULT_BYTES};
+    if (total.nonfinite) return nonfinite_bits(total.nonfinite, result);
+#if RESULT_BYTES == 8
+    double margin = total.lost == 0 ? 0 : 2 * total.lost + 4 * ROUNDOFF * fabs(total.low);
+    u64 below = narrowed(total.high + (total.low - margin));
+    u64 above = narrowed(total.high + (total.low + margin));
+    return below == above && fabs(total.high) < MOST_SAFE && margin < MOST_SAFE ? above : ALL_BITS;
+#else
+    double unknown = total.lost + fabs(total.low);
+    if (unknown == 0) return narrowed(total.high);
+    double margin = 2 * unknown + 4 * ROUNDOFF * fabs(total.high);
+    u64 above = narrowed(total.high + margin);
+    return narrowed(total.high - margin) == above ? above : ALL_BITS;
+#endif
+}
+#endif
+
+#if SQUARES
+// The sum of squared deviations from the mean, or -1 if in doubt.
+FUNCTION double squared_deviations(Running running, Total total, double count, double origin) {
+    double squares = running.squares;
+#if WIDE
+    Total mean = divided(total, count);
+    double explained = double_product(total.high, mean.high), deviations = squares;
+    double low = fused(total.high, mean.high, -explained) + total.high * mean.low + total.low * mean.high;
+    low = two_sum(&deviations, -explained) + (running.squares_low - low);
+    deviations += low;
+    double error = 4 * ROUNDOFF * (running.squares_lost + 16 * ROUNDOFF * squares) +
+                   total.lost * (3 * fabs(mean.high) + total.lost);
+    // Beyond 2^53, an integer may have been rounded.
+    if (BYTES == 8 && !(squares < (IS_FLOAT ? MOST_SAFE : 0x1p106))) return -1;
+    if (BYTES == 8 && IS_FLOAT && squares < LEAST_SAFE) return -1;
+#else
+    double moved = fused(-count, origin, total.high), deviations = squares - moved * moved / count;
+    double error = 2 * ROUNDOFF * (running.squares_lost + 8 * squares) +
+                   total.lost * (3 * fabs(moved) + 2 * total.lost) / count;
+#endif
+    return error <= SPREAD_SLACK * deviations ? deviations : -1;
+}
+#endif
+
+#if EXTREMES
+FUNCTION u64 extreme_bits(Extreme extreme, int least) {
+    KeyLane rank = extreme.merit ^ (KeyLane)(-least);
+#if IS_FLOAT
+    Format given = {KIND, BYTES};
+    if (extreme.merit == MOST_KEY || extreme.index == NO_INDEX) return nan_bits(given);
+    return rank < 0 ? rank ^ MAGNITUDE : rank;
+#else
+    return rank ^ (KeyLane)KEY_OFFSET;
+#endif
+}
+#endif
+
+#if SUMS
+// Returns whether all is certain.
+FUNCTION int finish_sums(REDUCING_ARGUMENTS, Place place, Running running, int count) {
+    Total total = total_of(running);
+    int certain = 1;
+#if SQUARES
+    int defined = !total.nonfinite && count > (PARTIAL ? 0 : plan.correction);
+    double origin = origin_of(plan, values, place.start);
+    double deviations = defined ? squared_deviations(running, total, count, origin) : 0;
+    certain = deviations >= 0;
+#endif
+#if PARTIAL
+    Format float64 = {FLOAT, 8};
+    REPORTED(ROW_NONFINITE) = nonfinite_bits(total.nonfinite, float64);
+    REPORTED(ROW_SUMS) = total.nonfinite ? 0 : double_bits(total.high);
+    REPORTED(ROW_SUMS + 1) = total.nonfinite ? 0 : double_bits(total.low);
+#if SQUARES
+    REPORTED(ROW_SUMS + 2) = defined ? double_bits(running.squares) : 0;
+    REPORTED(ROW_SUMS + 3) = defined ? double_bits(running.squares_low) : 0;
+#endif
+    return certain && (total.nonfinite || (total.lost == 0 && fabs(total.high) < MOST_SAFE));
+#else
+    Format result = {FLOAT, RESULT_BYTES};
+    if (WANTS(SUM)) {
+#if IS_FLOAT
+        u64 bits = certified(total);
+        certain &= bits != ALL_BITS;
+#else
+        u64 bits = ((u64)running.high << 32) + (u64)running.low;
+        i64 above = (running.high + (running.low >> 32)) >> 32;
+        if (above != (KIND == 1 ? 0 : (i64)bits >> 63)) flags[DECLINED] = 1;
+#endif
+        store_bits(totals, place.output, RESULT_BYTES, bits);
+    }
+    if (WANTS(MEAN)) {
+        u64 bits = count > 0 ? certified(divided(total, count)) : nan_bits(result);
+        certain &= bits != ALL_BITS;
+        store_bits(means, place.output, RESULT_BYTES, bits);
+    }
+#if SQUARES
+    double variance = deviations / (count - plan.correction);
+    u64 bits = defined ? narrowed(WANTS(STD) ? sqrt(variance) : variance) : nan_bits(result);
+    store_bits(spreads, place.output, RESULT_BYTES, bits);
+#endif
+    if (!certain) store_bits(MARKED, place.output, RESULT_BYTES, ALL_BITS);
+    return certain;
+#endif
+}
+#endif
+
+FUNCTION void finish(REDUCING_ARGUMENTS, Place place, Running running) {
+    int count = plan.length, nonzero = 0, argmin = 0, argmax = 0;
+    u64 least = 0, greatest = 0;
+#if SKIPS
+    count = running.count;
+#endif
+#if NONZEROS
+    nonzero = running.nonzero;
+#endif
+#if EXTREMES
+    argmin = running.extremes[0].index;
+    argmax = running.extremes[EXTREMES - 1].index;
+    least = extreme_bits(running.extremes[0], 1);
+    greatest = extreme_bits(running.extremes[EXTREMES - 1], 0);
+#endif
+#if PARTIAL
+    REPORTED(ROW_COUNT) = count;
+    REPORTED(ROW_NONZERO) = nonzero;
+    REPORTED(ROW_MIN) = least;
+    REPORTED(ROW_ARGMIN) = argmin;
+    REPORTED(ROW_MAX) = greatest;
+    REPORTED(ROW_ARGMAX) = argmax;
+#else
+    plan.wanted &= POSSIBLE;  // so that the compiler drops the rest
+    finish_counts(REDUCING, place, count, nonzero, argmin, argmax);
+    if (WANTS(MIN)) store_bits(minima, place.output, BYTES, least);
+    if (WANTS(MAX)) store_bits(maxima, place.output, BYTES, greatest);
+#endif
+#if SUMS
+    if (!finish_sums(REDUCING, place, running, count)) flags[SOME_IN_DOUBT] = 1;
+#endif
+}

@@ -1,0 +1,97 @@
+// Exact sums, in limbs: limb k counts 2^(32 k) units, in an i64 that has room for 2^30 additions.
+// workloads/reduce/exact.py finishes them in the same way on the host.
+
+#define MOST_LIMBS 67
+
+// For a sum; twice as many hold a sum of squares. As limbs_of in plans.py.
+FUNCTION int limbs_of(Format f) { return f.kind != FLOAT || f.bytes < 4 ? 3 : f.bytes == 4 ? 10 : MOST_LIMBS; }
+
+// What `size * 2^shift` adds to the limb `shift / 32` and the next two.
+typedef struct {
+    i64 low, middle, high;
+} Digits;
+
+FUNCTION Digits digits_of(u64 size, int shift, int negative) {
+    u64 rest = size >> (32 - (shift & 31));
+    i64 flip = -(i64)negative;
+    Digits digits = {((i64)(size << (shift & 31) & LOW_HALF) ^ flip) - flip,
+                     ((i64)(rest & LOW_HALF) ^ flip) - flip, ((i64)(rest >> 32) ^ flip) - flip};
+    return digits;
+}
+
+FUNCTION void deposit(i64 *limbs, u64 size, int shift, int negative) {
+    Digits digits = digits_of(size, shift, negative);
+    limbs += shift >> 5;
+    limbs[0] += digits.low;
+    limbs[1] += digits.middle;
+    limbs[2] += digits.high;
+}
+
+// Leaves the magnitude, with 32 bits in each limb. Returns whether the number was negative.
+FUNCTION int normalise(i64 *limbs, int count) {
+    i64 carry = 0;
+    for (int k = 0; k < count; k++) carry = (carry + limbs[k]) >> 32;
+    int negative = carry < 0;
+    carry = 0;
+    for (int k = 0; k < count; k++) {
+        carry += negative ? -limbs[k] : limbs[k];
+        limbs[k] = carry & LOW_HALF;
+        carry >>= 32;
+    }
+    return negative;
+}
+
+// A magnitude in units of 2^exponent, over two divisors: long division, as far as it matters.
+FUNCTION Leading quotient(const i64 *limbs, int count, int exponent, u32 first, u32 second) {
+    Leading result = {0, 0, 0};
+    int k = count - 1, found = 0;
+    while (k >= 0 && limbs[k] == 0) k--;
+    if (k < 0) return result;
+    u64 first_rest = 0, second_rest = 0, low = 0;
+    for (; found < 3; k--) {
+        first_rest = first_rest << 32 | (k >= 0 ? limbs[k] : 0);
+        u64 digit = first_rest / first;
+        first_rest -= digit * first;
+        second_rest = second_rest << 32 | digit;
+        digit = second_rest / second;
+        second_rest -= digit * second;
+        found += found > 0 || digit > 0;
+        if (found < 3) result.mantissa = result.mantissa << 32 | digit;
+        else low = digit;
+    }
+    int zeros = leading_zeros(result.mantissa);
+    result.exponent = exponent + 32 * (k + 2) - zeros;
+    u64 missing = first_rest | second_rest | (low << zeros & LOW_HALF);
+    for (; k >= 0; k--) missing |= limbs[k];
+    result.mantissa = result.mantissa << zeros | low >> (32 - zeros) | (missing != 0);
+    return result;
+}
+
+// Turns the sum of squares into `count * squares - total^2`. The total is a magnitude.
+FUNCTION void subtract_square(i64 *squares, const i64 *total, int limbs, int count) {
+    normalise(squares, 2 * limbs);
+    for (int k = 0; k < 2 * limbs; k++) squares[k] *= count;
+    for (int i = 0; i < limbs; i++) {
+        for (int j = 0; total[i] != 0 && j < limbs; j++) {
+            u64 product = (u64)total[i] * (u64)total[j];
+            squares[i + j] -= (i64)(product & LOW_HALF);
+            squares[i + j + 1] -= (i64)(product >> 32);
+        }
+    }
+    normalise(squares, 2 * limbs);
+}
+
+// Digit by digit, to 60 bits.
+FUNCTION Leading square_root(Leading number) {
+    int odd = number.exponent & 1;
+    u64 bits = number.mantissa >> odd, root = 0, rest = 0;
+    if (bits == 0) return number;
+    for (int digit = 0; digit < 60; digit++, bits <<= 2) {
+        rest = rest << 2 | bits >> 62;
+        u64 trial = root << 2 | 1;
+        root = root << 1 | (rest >= trial);
+        rest -= rest >= trial ? trial : 0;
+    }
+    Leading result = {root << 4 | (rest != 0), (number.exponent + odd) / 2 - 32, 0};
+    return result;
+}

@@ -1,0 +1,85 @@
+// Takes numbers of any format apart, and puts them together, with integer operations alone.
+
+#define ALL_BITS (~(u64)0)
+#define TOP_BIT ((u64)1 << 63)
+#define LOW_HALF 0xffffffffu
+
+FUNCTION int fraction_bits(Format f) { return f.bytes == 8 ? 52 : f.bytes == 4 ? 23 : 10; }
+FUNCTION u64 sign_bit(Format f) { return (u64)1 << (8 * f.bytes - 1); }
+FUNCTION u64 infinity_bits(Format f) { return sign_bit(f) - ((u64)1 << fraction_bits(f)); }
+FUNCTION u64 nan_bits(Format f) { return infinity_bits(f) | (u64)1 << (fraction_bits(f) - 1); }
+
+// Every value is a whole multiple of 2 to this power.
+FUNCTION int least_exponent(Format f) {
+    return f.kind != FLOAT ? 0 : f.bytes == 8 ? -1074 : f.bytes == 4 ? -149 : -24;
+}
+
+// What is not finite. NaN is both, as the sum of the two infinities is.
+enum { RISING = 1, FALLING = 2, NOT_A_NUMBER = 3 };
+
+FUNCTION u64 nonfinite_bits(int nonfinite, Format f) {
+    if (nonfinite == NOT_A_NUMBER) return nan_bits(f);
+    return nonfinite == 0 ? 0 : infinity_bits(f) | (nonfinite == FALLING ? sign_bit(f) : 0);
+}
+
+typedef struct {
+    u64 size;  // the magnitude is size * 2^(shift + least_exponent), if it is finite
+    u64 rank;  // orders as the values do, but for NaN
+    int shift, negative, nonfinite;
+} Number;
+
+FUNCTION Number number_of(u64 bits, Format f) {
+    u64 sign = sign_bit(f);
+    Number number = {bits, bits, 0, f.kind >= SIGNED && bits >= sign, 0};
+    if (f.kind == BOOL) number.size = number.rank = bits != 0;
+    if (f.kind == SIGNED) {
+        number.size = number.negative ? 2 * sign - bits : bits;
+        number.rank = bits ^ sign;
+    }
+    if (f.kind == FLOAT) {
+        u64 magnitude = bits & (sign - 1);
+        int exponent = (int)(magnitude >> fraction_bits(f));
+        number.shift = exponent - (exponent > 0);
+        number.size = magnitude - ((u64)number.shift << fraction_bits(f));
+        number.rank = number.negative ? sign - 1 - magnitude : sign + magnitude;
+        if (magnitude >= infinity_bits(f))
+            number.nonfinite = magnitude > infinity_bits(f) ? NOT_A_NUMBER : 1 + number.negative;
+    }
+    return number;
+}
+
+// Greatest for the greatest value, or for the least; and for NaN.
+FUNCTION u64 merit_of(Number number, int greatest) {
+    return number.nonfinite == NOT_A_NUMBER ? ALL_BITS : greatest ? number.rank : ~number.rank;
+}
+
+FUNCTION u64 bits_of_merit(u64 merit, int greatest, Format f) {
+    u64 rank = greatest ? merit : ~merit, sign = sign_bit(f);
+    if (f.kind != FLOAT) return f.kind == SIGNED ? rank ^ sign : rank;
+    return merit == ALL_BITS ? nan_bits(f) : rank >= sign ? rank - sign : sign + (sign - 1 - rank);
+}
+
+// `mantissa * 2^exponent`. The mantissa is 0 or has its top bit set, and is odd if bits are missing.
+typedef struct {
+    u64 mantissa;
+    int exponent, negative;
+} Leading;
+
+// The nearest float, and the even one of two.
+FUNCTION u64 rounded(Leading number, Format f) {
+    int unit = number.exponent + 63 - fraction_bits(f), least = least_exponent(f);
+    unit = unit < least ? least : unit;
+    int dropped = unit - number.exponent;
+    u64 sign = number.negative ? sign_bit(f) : 0;
+    if (number.mantissa == 0 || dropped > 64) return sign;
+    if (unit - least > 2046) return sign | infinity_bits(f);
+    u64 halves = number.mantissa >> (dropped - 1), kept = halves >> 1;
+    kept += halves & (kept | (number.mantissa << (65 - dropped) != 0)) & 1;
+    u64 bits = ((u64)(unit - least) << fraction_bits(f)) + kept;
+    return sign | (bits < infinity_bits(f) ? bits : infinity_bits(f));
+}
+
+FUNCTION int fits(u64 size, int negative, Format f) {
+    if (f.kind == UNSIGNED) return size <= 2 * sign_bit(f) - 1 && !(negative && size != 0);
+    return size <= sign_bit(f) - !negative;
+}

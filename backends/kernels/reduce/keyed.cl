@@ -1,0 +1,93 @@
+// Tallies values in groups, exactly and with integers alone. A table has a row for each word and a
+// column for each group. There are several tables, so that threads seldom or never meet in one.
+
+enum { GROUP_COUNT, GROUP_RISING, GROUP_FALLING, GROUP_MERIT, GROUP_SUM };
+
+// As GROUPING in keyed.py.
+typedef struct {
+    i64 offset, stride, key_offset, key_stride;
+    u64 first;  // the key of group 0
+    int length, groups, words, tables;
+    int walkers, jump, step, reach;  // as in a Plan
+    int wanted, skipna;
+    Format given, key;
+} Grouping;
+
+#if !ATOMICS
+#define ADD_TO(word, amount) (*(word) += (amount))
+#define RAISE(word, merit) (*(word) = (merit))
+#elif defined(__CUDACC__)
+#define ADD_TO(word, amount) atomicAdd(word, (u64)(amount))
+#define RAISE(word, merit) atomicMax(word, merit)
+#else
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
+#define ADD_TO(word, amount) atom_add(word, (u64)(amount))
+#define RAISE(word, merit) atom_max(word, merit)
+#endif
+
+#define WORD(row) (column + (i64)(row) * plan.groups)
+
+FUNCTION void take_value(Grouping plan, GLOBAL const uchar *values, int at, GLOBAL u64 *column) {
+    u64 bits = load_bits(values, plan.offset + at * plan.stride, plan.given.bytes);
+    Number number = number_of(bits, plan.given);
+    if (plan.skipna && number.nonfinite == NOT_A_NUMBER) return;
+    ADD_TO(WORD(GROUP_COUNT), 1);
+    if (WANTS_ANY(MIN, MAX)) {
+        u64 merit = merit_of(number, WANTS(MAX));
+        if (ATOMICS | (merit > (ATOMICS ? 0 : *WORD(GROUP_MERIT)))) RAISE(WORD(GROUP_MERIT), merit);
+    } else if (number.nonfinite) {
+        if (number.nonfinite & RISING) ADD_TO(WORD(GROUP_RISING), 1);
+        if (number.nonfinite & FALLING) ADD_TO(WORD(GROUP_FALLING), 1);
+    } else if (!WANTS(COUNT)) {
+        Digits digits = digits_of(number.size, number.shift, number.negative);
+        column = WORD(GROUP_SUM + (number.shift >> 5));
+        if (!ATOMICS | (digits.low != 0)) ADD_TO(WORD(0), digits.low);
+        if (!ATOMICS | (digits.middle != 0)) ADD_TO(WORD(1), digits.middle);
+        if (!ATOMICS | (digits.high != 0)) ADD_TO(WORD(2), digits.high);
+    }
+}
+
+#define TABLE(table) (tables + (i64)(table) * plan.words * plan.groups)
+
+KERNEL clear_tables(Grouping plan, GLOBAL u64 *tables) {
+    FOR_EACH_ITEM(word, plan.tables * plan.words * plan.groups) tables[word] = 0;
+}
+
+// Without ATOMICS, each walker has a table to itself.
+KERNEL scatter_values(Grouping plan, GLOBAL const uchar *values, GLOBAL const uchar *keys,
+                      GLOBAL u64 *tables) {
+    FOR_EACH_ITEM(walker, plan.walkers) {
+        GLOBAL u64 *table = TABLE(walker % plan.tables);
+        int at = walker * plan.jump, end = min(at + plan.reach, plan.length);
+        for (; at < end; at += plan.step) {
+            u64 bits = load_bits(keys, plan.key_offset + at * plan.key_stride, plan.key.bytes);
+            Number key = number_of(bits, plan.key);
+            u64 group = (key.negative ? 0 - key.size : key.size) - plan.first;
+            if (group < (u64)plan.groups) take_value(plan, values, at, table + group);
+        }
+    }
+}
+
+// One thread a column. Those of a group share out its values, which `order` lists.
+KERNEL gather_values(Grouping plan, GLOBAL const uchar *values, GLOBAL const int *order,
+                     GLOBAL const int *bounds, GLOBAL u64 *tables) {
+    FOR_EACH_ITEM(item, plan.tables * plan.groups) {
+        int table = item / plan.groups, group = item % plan.groups;
+        for (int at = bounds[group] + table; at < bounds[group + 1]; at += plan.tables)
+            take_value(plan, values, order[at], TABLE(table) + group);
+    }
+}
+
+// The merit of an extreme becomes its bits.
+KERNEL merge_tables(Grouping plan, GLOBAL const u64 *tables, GLOBAL u64 *merged) {
+    FOR_EACH_ITEM(word, plan.words * plan.groups) {
+        int is_merit = word / plan.groups == GROUP_MERIT;
+        u64 result = 0;
+        for (int table = 0; table < plan.tables; table++) {
+            u64 part = TABLE(table)[word];
+            result = !is_merit ? result + part : part > result ? part : result;
+        }
+        merged[word] = is_merit ? bits_of_merit(result, WANTS(MAX), plan.given) : result;
+    }
+}

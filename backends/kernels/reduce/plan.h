@@ -1,0 +1,102 @@
+// What one launch is to do, and how its threads find their values. plans.py fills it in.
+//
+// A block is (outer, length, inner). Each output's values are dealt out to `splits` walkers, and
+// each of those leaves a state; later launches merge the states, until one is left to finish. States
+// lie in the order (outer, split, inner), as do the threads, so neighbours read neighbours.
+
+enum { BOOL, UNSIGNED, SIGNED, FLOAT };
+
+typedef struct {
+    int kind, bytes;
+} Format;
+
+typedef struct {
+    i64 offset, mask_offset, outer_stride, stride, inner_stride;  // in values; a mask has the same
+    int outer, length, inner;
+    int splits;
+    int parts;              // the states of an output that are to be merged; 0 to read values
+    int jump, step, reach;  // a walker starts at split * jump, and goes on for less than `reach`
+    int team_bits;          // the log of the number of threads that share a split
+    int fold;               // see vectors.cl
+    int last;               // whether this launch finishes
+    int wanted;             // a bit for each Statistic
+    int redoes;             // whether only the outputs that are in doubt are wanted
+    int masked, skipna, correction;
+    Format given, added, averaged;  // of the values, of a sum or product, and of a mean or variance
+} Plan;
+
+// As STATISTICS in programs.py. TALLY stands for what the host needs to make the others from.
+enum { SUM, PROD, MEAN, VAR, STD, MIN, MAX, ARGMIN, ARGMAX, COUNT, NONZERO, ANY, ALL, TALLY };
+#define WANTS(statistic) (plan.wanted >> (statistic) & 1)
+#define WANTS_ANY(first, last) (plan.wanted >> (first) & ((2 << ((last) - (first))) - 1))
+
+// Statistics that are never wanted together share a buffer, as in _SLOTS of reducer.py.
+#define REDUCING_ARGUMENTS                                                                       \
+    Plan plan, GLOBAL const uchar *RESTRICT values, GLOBAL const uchar *RESTRICT mask,           \
+        GLOBAL const u64 *RESTRICT earlier, GLOBAL u64 *RESTRICT states, GLOBAL int *flags,      \
+        GLOBAL uchar *totals, GLOBAL uchar *means, GLOBAL uchar *spreads, GLOBAL uchar *minima,  \
+        GLOBAL uchar *maxima, GLOBAL i64 *argminima, GLOBAL i64 *argmaxima, GLOBAL i64 *counts
+#define REDUCING                                                                           \
+    plan, values, mask, earlier, states, flags, totals, means, spreads, minima, maxima, argminima, \
+        argmaxima, counts
+
+enum { SOME_IN_DOUBT, DECLINED };
+
+// The rows of a finished tally, each with a word for every output. Its sums follow.
+enum {
+    ROW_COUNT, ROW_NONZERO, ROW_NONFINITE, ROW_MIN, ROW_ARGMIN, ROW_MAX, ROW_ARGMAX,
+    ROW_PRODUCT, ROW_SCALE, ROW_RESIDUE, ROW_SUMS
+};
+#define REPORTED(row) states[(i64)(row) * plan.outer * plan.inner + place.output]
+
+#define NO_INDEX 0x7fffffff
+
+typedef struct {
+    int outer, split, inner, output;
+    i64 start;  // of the output's values, less the offset
+} Place;
+
+// Division is slow, and most blocks need none.
+FUNCTION Place place_of(Plan plan, u32 state) {
+    Place place = {0, 0, 0, 0, 0};
+    if (plan.inner > 1) place.inner = state % plan.inner, state /= plan.inner;
+    if (plan.splits > 1) place.split = state % plan.splits, state /= plan.splits;
+    place.outer = state;
+    place.output = place.outer * plan.inner + place.inner;
+    place.start = place.outer * plan.outer_stride + place.inner * plan.inner_stride;
+    return place;
+}
+
+FUNCTION i64 part_of(Plan plan, Place place, int part) {
+    return ((i64)place.outer * plan.parts + part) * plan.inner + place.inner;
+}
+
+FUNCTION u64 load_bits(GLOBAL const uchar *array, i64 index, int bytes) {
+    if (bytes == 8) return ((GLOBAL const u64 *)array)[index];
+    if (bytes == 4) return ((GLOBAL const u32 *)array)[index];
+    return bytes == 2 ? ((GLOBAL const u16 *)array)[index] : array[index];
+}
+
+FUNCTION void store_bits(GLOBAL uchar *array, i64 index, int bytes, u64 bits) {
+    if (bytes == 8) ((GLOBAL u64 *)array)[index] = bits;
+    else if (bytes == 4) ((GLOBAL u32 *)array)[index] = (u32)bits;
+    else if (bytes == 2) ((GLOBAL u16 *)array)[index] = (u16)bits;
+    else array[index] = (uchar)bits;
+}
+
+// An output that is in doubt has every bit set in its sum, or else its mean, or else its spread.
+// No float result has; an integer that happens to is only worked out again.
+#define MARKED (WANTS(SUM) ? totals : WANTS(MEAN) ? means : spreads)
+#define MARKED_BYTES (WANTS(SUM) ? plan.added.bytes : plan.averaged.bytes)
+
+// Writes what needs no arithmetic. An index is NO_INDEX where there was no value.
+FUNCTION void finish_counts(REDUCING_ARGUMENTS, Place place, int count, int nonzero, int argmin,
+                            int argmax) {
+    if (WANTS(COUNT)) counts[place.output] = count;
+    if (WANTS(NONZERO)) ((GLOBAL i64 *)totals)[place.output] = nonzero;
+    if (WANTS_ANY(ANY, ALL)) totals[place.output] = WANTS(ANY) ? nonzero > 0 : nonzero == count;
+    if (WANTS(ARGMIN)) argminima[place.output] = argmin;
+    if (WANTS(ARGMAX)) argmaxima[place.output] = argmax;
+    if (count == 0 && WANTS_ANY(plan.given.kind == FLOAT ? ARGMIN : MIN, ARGMAX))
+        flags[DECLINED] = 1;
+}

@@ -1,0 +1,120 @@
+// The quick pass, in scalars: a team of threads a split. Where a warp can shuffle, up to a warp
+// shares a run of neighbours, and loads it 16 bytes at a time; elsewhere a team is one thread.
+
+// A GPU's thread must have several loads under way, to hide their latency.
+#define PACKS_AT_ONCE 4
+#define VALUES_AT_ONCE (SIMD ? 1 : 8)
+#define PACK (16 / BYTES)
+
+typedef union {
+    uint4 bits;
+    Element elements[PACK];
+} Pack;
+
+#define TAKE(element, kept, index) \
+    take(plan, &running, wide_of(element), key_of(element), kept, index, origin)
+#define UNMASKED(at) (!(SKIPS & plan.masked) || !mask[plan.mask_offset + place.start + (at) * plan.stride])
+
+FUNCTION Running walk_values(REDUCING_ARGUMENTS, Place place, int at, int end) {
+    Running running = start_running();
+    double origin = origin_of(plan, values, place.start);
+    GLOBAL const Element *next = (GLOBAL const Element *)values + plan.offset + place.start + at * plan.stride;
+    i64 gap = plan.step * plan.stride;
+#if !SIMD
+    for (; at + (VALUES_AT_ONCE - 1) * plan.step < end;) {
+        Element elements[VALUES_AT_ONCE];
+#pragma unroll
+        for (int i = 0; i < VALUES_AT_ONCE; i++, next += gap) elements[i] = *next;
+#pragma unroll
+        for (int i = 0; i < VALUES_AT_ONCE; i++, at += plan.step) TAKE(elements[i], UNMASKED(at), at);
+    }
+#endif
+#pragma unroll 1
+    for (; at < end; at += plan.step, next += gap) TAKE(*next, UNMASKED(at), at);
+    return running;
+}
+
+#if !SIMD
+// For neighbours, unmasked. The few before the first aligned pack and after the last go singly.
+FUNCTION Running walk_packs(REDUCING_ARGUMENTS, Place place, int walker) {
+    Running running = start_running();
+    double origin = origin_of(plan, values, place.start);
+    GLOBAL const Element *row = (GLOBAL const Element *)values + plan.offset + place.start;
+    int head = min((int)((0 - (u32)(size_t)row) % 16 / BYTES), plan.length), step = plan.step;
+    int count = (u32)(plan.length - head) / PACK, at = walker;
+    GLOBAL const uint4 *packs = (GLOBAL const uint4 *)(row + head);
+#define TAKE_PACK(pack, at) \
+    _Pragma("unroll") for (int i = 0; i < PACK; i++) TAKE((pack).elements[i], 1, head + (at) * PACK + i)
+#pragma unroll 1
+    for (int single = walker; single < head; single += step) TAKE(row[single], 1, single);
+#pragma unroll 1
+    for (; at + (PACKS_AT_ONCE - 1) * step < count; at += PACKS_AT_ONCE * step) {
+        Pack loaded[PACKS_AT_ONCE];
+#pragma unroll
+        for (int p = 0; p < PACKS_AT_ONCE; p++) loaded[p].bits = packs[at + p * step];
+#pragma unroll
+        for (int p = 0; p < PACKS_AT_ONCE; p++) TAKE_PACK(loaded[p], at + p * step);
+    }
+#pragma unroll 1
+    for (; at < count; at += step) {
+        Pack loaded;
+        loaded.bits = packs[at];
+        TAKE_PACK(loaded, at);
+    }
+#pragma unroll 1
+    for (int single = head + count * PACK + walker; single < plan.length; single += step)
+        TAKE(row[single], 1, single);
+    return running;
+}
+#endif
+
+// The team's first thread gets the merged state, and keeps it or finishes it.
+FUNCTION void conclude(REDUCING_ARGUMENTS, Place place, Running running, int item, int items) {
+#ifdef WARP_SIZE
+#pragma unroll 1
+    for (int distance = 1; distance < 1 << plan.team_bits; distance *= 2) {
+        RunningWords other;
+        other.running = running;
+#pragma unroll
+        for (int w = 0; w < WORDS; w++) other.words[w] = shuffle_word(other.words[w], (item ^ distance) & 31);
+        merge(&running, other.running);
+    }
+#endif
+    if (item >= items || (item & ((1 << plan.team_bits) - 1))) return;
+    if (plan.last) finish(REDUCING, place, running);
+    else ((GLOBAL Running *)states)[item >> plan.team_bits] = running;
+}
+
+// Threads beyond the last item run along to the end of its warp, since all must reach a shuffle.
+#define FOR_EACH_WALKER                                                      \
+    int items = plan.outer * plan.splits * plan.inner << plan.team_bits;     \
+    FOR_EACH_ITEM(item, plan.team_bits ? (items + 31) & ~31 : items)
+#define PLACE place_of(plan, min(item, items - 1) >> plan.team_bits)
+#define FIRST ((place.split * plan.jump << plan.team_bits) + (item & ((1 << plan.team_bits) - 1)))
+
+KERNEL walk_strided(REDUCING_ARGUMENTS) {
+    FOR_EACH_WALKER {
+        Place place = PLACE;
+        Running running = walk_values(REDUCING, place, FIRST, min(FIRST + plan.reach, plan.length));
+        conclude(REDUCING, place, running, item, items);
+    }
+}
+
+#if !SIMD
+KERNEL walk_neighbours(REDUCING_ARGUMENTS) {
+    FOR_EACH_WALKER {
+        Place place = PLACE;
+        conclude(REDUCING, place, walk_packs(REDUCING, place, FIRST), item, items);
+    }
+}
+#endif
+
+KERNEL merge_states(REDUCING_ARGUMENTS) {
+    FOR_EACH_WALKER {
+        Place place = PLACE;
+        Running running = start_running();
+        for (int at = FIRST; at < min(FIRST + plan.reach, plan.parts); at += plan.step)
+            merge(&running, ((GLOBAL const Running *)earlier)[part_of(plan, place, at)]);
+        conclude(REDUCING, place, running, item, items);
+    }
+}

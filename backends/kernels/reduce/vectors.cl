@@ -1,0 +1,101 @@
+// The quick pass on a CPU, in vectors of neighbours in memory. quick.cl merges what it leaves.
+//
+// `fold` consecutive indices along the reduced axis are taken as one row, `fold * inner` wide. Each
+// column of that has its own state, in a lane. A thread takes a tile of columns, through `reach` rows.
+
+// Short enough that a tile's states stay in the first cache.
+#define TILE_VECTORS (TILE_COLUMNS / LANES)
+// A state stays in registers for so many rows. More would be more streams than a CPU prefetches.
+#define ROWS_AT_ONCE 8
+
+#define EACH_LANE(Type, function, at) ((Type)(function((at)[0]), function((at)[1]), function((at)[2]), function((at)[3])))
+#define IS_UNMASKED(flag) (-(i64)((flag) == 0))
+#define ITSELF(lane) (lane)
+#define AS_WHOLE(lane) ((i64)(lane))
+
+// At the ends of the block, where only the first `lanes` of a vector exist.
+FUNCTION void take_some(REDUCING_ARGUMENTS, Running *running, i64 start, int lanes, int row, Wide origin) {
+    Element elements[LANES];
+    i64 kept[LANES];
+    for (int lane = 0; lane < LANES; lane++) {
+        i64 at = start + (lane < lanes ? lane : 0);
+        elements[lane] = ((GLOBAL const Element *)values)[plan.offset + at];
+        kept[lane] = -(i64)(lane < lanes && !(plan.masked && mask[plan.mask_offset + at]));
+    }
+    take(plan, running, EACH_LANE(Wide, wide_of, elements), EACH_LANE(Key, key_of, elements),
+         EACH_LANE(Key, ITSELF, kept), row, origin);
+}
+
+FUNCTION void take_rows(REDUCING_ARGUMENTS, Running *kept_running, i64 start, int row, Wide origin) {
+    Running running = *kept_running;
+#pragma unroll 2
+    for (int i = 0; i < ROWS_AT_ONCE; i++, start += plan.fold * plan.stride) {
+        GLOBAL const Element *elements = (GLOBAL const Element *)values + plan.offset + start;
+        Key kept = -1;
+#if SKIPS
+        if (plan.masked) kept = EACH_LANE(Key, IS_UNMASKED, mask + plan.mask_offset + start);
+#endif
+        take(plan, &running, EACH_LANE(Wide, wide_of, elements), EACH_LANE(Key, key_of, elements), kept,
+             row + i, origin);
+    }
+    *kept_running = running;
+}
+
+FUNCTION void store_lanes(Plan plan, GLOBAL u64 *states, Running running, int column, int lanes) {
+#if EXTREMES
+    int at[LANES];
+    for (int lane = 0; lane < LANES; lane++) at[lane] = (column + lane) / plan.inner;
+    for (int e = 0; e < EXTREMES; e++) {
+        Count row = running.extremes[e].index;
+        running.extremes[e].index = row == NO_INDEX ? row : row * plan.fold + EACH_LANE(Count, AS_WHOLE, at);
+    }
+#endif
+    union {
+        Running running;
+        u64 lanes[WORDS][LANES];
+    } both;
+    both.running = running;
+    for (int lane = 0; lane < lanes; lane++)
+        for (int w = 0; w < WORDS; w++) states[(i64)(column + lane) * WORDS + w] = both.lanes[w][lane];
+}
+
+FUNCTION void walk_tile(REDUCING_ARGUMENTS, int outer, int split, int first) {
+    int width = plan.fold * plan.inner, columns = min(width - first, TILE_COLUMNS);
+    int vectors = (columns + LANES - 1) / LANES, whole_rows = plan.length / plan.fold;
+    int end = min((split + 1) * plan.reach, (plan.length + plan.fold - 1) / plan.fold);
+    i64 start = outer * plan.outer_stride;
+    Running runnings[TILE_VECTORS];
+    Wide origins[TILE_VECTORS];
+    for (int v = 0; v < vectors; v++) {
+        double lanes[LANES];
+        for (int lane = 0; lane < LANES; lane++)
+            lanes[lane] = origin_of(plan, values, start + (first + v * LANES + lane) % plan.inner);
+        origins[v] = EACH_LANE(Wide, ITSELF, lanes);
+        runnings[v] = start_running();
+    }
+
+    for (int row = split * plan.reach; row < end; row += ROWS_AT_ONCE) {
+        int stop = min(row + ROWS_AT_ONCE, end), v = 0;
+        i64 at = start + row * (plan.fold * plan.stride) + first;
+        if (row + ROWS_AT_ONCE <= min(end, whole_rows))
+            for (; v < columns / LANES; v++) take_rows(REDUCING, runnings + v, at + v * LANES, row, origins[v]);
+        for (; v < vectors; v++) {
+            for (int r = row; r < stop; r++) {
+                int present = r < whole_rows ? width : plan.length % plan.fold * plan.inner;
+                int lanes = present - first - v * LANES;
+                i64 place = at + (r - row) * (plan.fold * plan.stride) + v * LANES;
+                if (lanes > 0) take_some(REDUCING, runnings + v, place, lanes, r, origins[v]);
+            }
+        }
+    }
+
+    states += ((i64)outer * plan.splits + split) * width * WORDS;
+    for (int v = 0; v < vectors; v++)
+        store_lanes(plan, states, runnings[v], first + v * LANES, min(columns - v * LANES, LANES));
+}
+
+KERNEL walk_vectors(REDUCING_ARGUMENTS) {
+    int tiles = (plan.fold * plan.inner + TILE_COLUMNS - 1) / TILE_COLUMNS;
+    FOR_EACH_ITEM(item, plan.outer * plan.splits * tiles)
+        walk_tile(REDUCING, item / tiles / plan.splits, item / tiles % plan.splits, item % tiles * TILE_COLUMNS);
+}

@@ -1,0 +1,101 @@
+"""The reducer on OpenCL: reads a CPU's host arrays, and users' own arrays, where they lie."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array as cl_array
+from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
+
+from equikern.backends.kernels.reduce.plans import Placed, Shape
+from equikern.backends.kernels.reduce.reducer import KernelReducer, Station
+from equikern.backends.opencl.device import OpenCLBuffer, OpenCLDevice
+from equikern.backends.opencl.views import View
+from equikern.core.devices import Array, Capabilities
+from equikern.core.options import Options
+
+_WIDE_ATOMICS = {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"}
+_CONTEXTS_KEPT = 8
+
+
+class OpenCLReducer(KernelReducer):
+    def __init__(self, device: OpenCLDevice, capabilities: Capabilities, options: Options) -> None:
+        self.keeps_subnormals = bool(device.handle.single_fp_config & cl.device_fp_config.DENORM)
+        self.wide_atomics = set(device.handle.extensions.split()) >= _WIDE_ATOMICS
+        self._device = device
+        self._station_in = functools.lru_cache(_CONTEXTS_KEPT)(self._new_station)
+        super().__init__(device, capabilities, options)
+
+    def borrow(self, array: Any) -> View:
+        queue, size, offset = array.queue, array.dtype.itemsize, int(array.offset)
+        strides = tuple(map(int, array.strides))
+        if not array.dtype.isnative or any(each % size for each in (offset, *strides)):
+            raise ValueError("no kernel can read it: it is unaligned, or in the other byte order")
+        # Our launches go on a queue of our own, so the user's work must be complete first.
+        with self._device.lock:
+            if queue is not None:
+                queue.finish()
+            if array.events:
+                cl.wait_for_events(array.events)
+        launcher = self._station_in(array.context).planner.launcher
+        buffer = OpenCLBuffer(launcher.device, array.base_data, array.size, array.dtype)  # type: ignore[arg-type]
+        return View(
+            launcher, queue, buffer, offset, tuple(map(int, array.shape)), strides, array.dtype
+        )
+
+    def _new_station(self, context: cl.Context) -> Station:
+        return self._station_on(_twin(self._device, context))
+
+    def _station_for(self, *arrays: Array) -> Station:
+        for array in arrays:
+            if isinstance(array, View):
+                return self._station_in(array.buffer.device.queue.context)
+        return self._own
+
+    def _place(self, array: np.ndarray | View, station: Station) -> Placed:
+        device: Any = station.device
+        size = array.dtype.itemsize
+        if isinstance(array, View) and array.buffer.device.queue.context == device.queue.context:
+            buffer, offset = array.buffer, array.offset
+        else:
+            buffer, offset, array = _lend(device, np.asarray(array))
+        strides = tuple(stride // size for stride in array.strides)
+        return Placed(buffer, Shape(array.shape, strides, offset // size, array.dtype))
+
+    def _hand_over(self, result: OpenCLBuffer, values: Array) -> Array:
+        if not isinstance(values, View):
+            return np.asarray(result)
+        where = values.queue or result.device.queue
+        return cl_array.Array(where, (result.size,), result.dtype, data=result.memory)
+
+
+@functools.lru_cache(_CONTEXTS_KEPT)
+def _twin(device: OpenCLDevice, context: cl.Context) -> OpenCLDevice:
+    """The same device in another context, since buffers and kernels each belong to one."""
+    twin = OpenCLDevice(device.name, device.handle)
+    twin.lock, twin.queue = device.lock, cl.CommandQueue(context, device.handle)
+    return twin
+
+
+def _lend(device: OpenCLDevice, array: np.ndarray) -> tuple[OpenCLBuffer, int, np.ndarray]:
+    """A buffer of a host array, its offset there, and the array as it lies there.
+
+    A CPU reads the array's own memory. Another device gets a copy, without any gaps.
+    """
+    low, high = byte_bounds(array)
+    in_place = device.kind == "cpu" and high - low <= device.capabilities.max_allocation
+    if not in_place and high - low > array.nbytes:
+        array = array.copy(order="K")
+        low, high = byte_bounds(array)
+    lowest = array[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides)]
+    span = as_strided(lowest, ((high - low) // array.itemsize,), (array.itemsize,), writeable=False)
+    if in_place:
+        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
+        with device.lock:
+            memory = cl.Buffer(device.queue.context, flags, hostbuf=span.view(np.uint8))
+        buffer = OpenCLBuffer(device, memory, span.size, span.dtype)
+    else:
+        buffer = device.upload(span)
+    return buffer, array.ctypes.data - low, array

@@ -1,0 +1,84 @@
+"""A view of a user's pyopencl array, with as much of NumPy's interface as a reduction needs."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from equikern.backends.kernels.launch import Launcher
+from equikern.backends.kernels.reduce.programs import copy_program
+from equikern.backends.opencl.device import OpenCLBuffer
+
+
+@dataclass(frozen=True)
+class View:
+    launcher: Launcher
+    """On the device's twin in the array's context."""
+    queue: Any
+    """The user's, which results get."""
+    buffer: OpenCLBuffer
+    offset: int
+    """In bytes, as the strides are."""
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype
+
+    def transpose(self, order: tuple[int, ...]) -> "View":
+        shape, strides = (
+            tuple(each[axis] for axis in order) for each in (self.shape, self.strides)
+        )
+        return self._with(shape, strides)
+
+    def __getitem__(self, index: slice | tuple[slice, ...]) -> "View":
+        shape, strides, offset = list(self.shape), list(self.strides), self.offset
+        for axis, part in enumerate(index if isinstance(index, tuple) else (index,)):
+            taken = range(shape[axis])[part]
+            offset += taken.start * strides[axis]
+            shape[axis], strides[axis] = len(taken), taken.step * strides[axis]
+        return replace(self, offset=offset, shape=tuple(shape), strides=tuple(strides))
+
+    def reshape(self, shape: tuple[int, ...]) -> "View":
+        """A copy, if no strides can give it."""
+        if shape == self.shape:
+            return self
+        axes = [axis for axis in zip(self.shape, self.strides, strict=True) if axis[0] != 1]
+        strides, left, stride = [], 1, self.dtype.itemsize
+        for size in reversed(shape):
+            while left % size:  # take in the next axis, which must carry on from what is left
+                more, next_stride = axes.pop()
+                if left > 1 and next_stride != left * stride:
+                    return self._copy().reshape(shape)
+                left, stride = left * more, stride if left > 1 else next_stride
+            strides.append(stride)
+            left, stride = left // size, stride * size
+        return self._with(shape, tuple(reversed(strides)))
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(np.asarray(self._copy().buffer).reshape(self.shape), dtype)
+
+    def _with(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> "View":
+        return View(self.launcher, self.queue, self.buffer, self.offset, shape, strides, self.dtype)
+
+    def _copy(self) -> "View":
+        """In C order."""
+        launcher, size, count = self.launcher, self.dtype.itemsize, math.prod(self.shape)
+        device = launcher.device
+        copy = device.empty(count, self.dtype)
+        axes = device.upload(
+            np.array([self.shape, np.floor_divide(self.strides, size)], np.int64).T
+        )
+        arguments = (
+            self.buffer,
+            np.int64(self.offset // size),
+            axes,
+            len(self.shape),
+            size,
+            count,
+            copy,
+        )
+        launcher.launch(
+            device.kernel(copy_program(), "copy_view"), launcher.groups_for(count), *arguments
+        )
+        strides = tuple(size * math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
+        return replace(self, buffer=copy, offset=0, strides=strides)

@@ -1,0 +1,172 @@
+"""Times the reductions on every device here, beside their peers.
+
+    python benchmarks/reduce.py [--only gpu]
+
+Each figure is the median wall time of warm calls, each waited for, on normally distributed data.
+"""
+
+import argparse
+import importlib
+import time
+from importlib.util import find_spec
+
+import numpy as np
+from price import race
+
+import equikern as ek
+
+GPU_BYTES, CPU_BYTES = 2**31, 2**28
+ROWS = (4, 5, 8, 16, 32, 33, 64, 100, 256, 1000, 4096, 32_768)
+STATISTICS = ("sum", "max", "argmax", "var", "describe")
+SMALL = 1000
+GROUPS = (10, 1000, 100_000)
+
+
+def table(title, rows):
+    """`rows` maps each label to its cells, by column."""
+    columns = list(dict.fromkeys(name for cells in rows.values() for name in cells))
+    print(f"\n| {title} |", " | ".join(columns), "|\n|" + " --- |" * (len(columns) + 1))
+    for label, cells in rows.items():
+        print(f"| {label} |", " | ".join(cells.get(name, "") for name in columns), "|", flush=True)
+
+
+def seconds(run, rounds=21):
+    """Fewer rounds for a slow call."""
+    once = race({"": run}, time.perf_counter, 1)[""][0]
+    return once if once > 0.2 else race({"": run}, time.perf_counter, rounds)[""][0]
+
+
+def hardest(random, count):
+    """Exponents over the whole range, and total cancellation."""
+    half = np.ldexp(random.standard_normal(count // 2), random.integers(-1070, 1020, count // 2))
+    return np.concatenate([half, -half])
+
+
+class Gpu:
+    """The same CuPy array for each library and device, each with a call that waits."""
+
+    def __init__(self, devices):
+        self.cupy = importlib.import_module("cupy")
+        self.torch = importlib.import_module("torch") if find_spec("torch") else None
+        self.devices = devices
+
+    def waited(self, function, *arguments, **options):
+        def run():
+            function(*arguments, **options)
+            self.cupy.cuda.Stream.null.synchronize()
+
+        return run
+
+    def copies(self, array):
+        found = {"CuPy": array} | ({"PyTorch": self.torch.from_dlpack(array)} if self.torch else {})
+        for device in self.devices:
+            found[f"`{device}`"] = array if device.startswith("cuda") else self.to_opencl(array)
+        return found
+
+    def to_opencl(self, array):
+        cl, arrays = map(importlib.import_module, ("pyopencl", "pyopencl.array"))
+        if not hasattr(self, "queue"):
+            found = (d for p in cl.get_platforms() for d in p.get_devices())
+            self.queue = cl.CommandQueue(cl.Context([next(d for d in found if d.type & cl.device_type.GPU)]))
+        return arrays.to_device(self.queue, array.get())
+
+    def call(self, library, statistic, array, **options):
+        """None if the library has no such function."""
+        if library == "PyTorch":
+            function = getattr(self.torch, {"max": "amax"}.get(statistic, statistic), None)
+        else:
+            function = getattr(self.cupy if library == "CuPy" else ek, statistic, None)
+        return function and self.waited(function, array, **options)
+
+
+def on_gpu(devices, size):
+    gpu = Gpu(devices)
+    cupy, whole, along = gpu.cupy, {}, {}
+    for dtype in map(np.dtype, ("float32", "float64")):
+        array = cupy.random.default_rng(0).standard_normal(size // dtype.itemsize, dtype)
+        bandwidth = 2 * size / seconds(gpu.waited(cupy.copyto, cupy.empty_like(array), array))
+        print(f"\nA copy of {dtype} reads and writes {bandwidth / 1e9:,.0f} GB/s.")
+        copies = gpu.copies(array)
+
+        def shares(statistic, arrays, bandwidth=bandwidth, **options):
+            runs = {name: gpu.call(name, statistic, a, **options) for name, a in arrays.items()}
+            read = arrays["CuPy"].nbytes / bandwidth
+            return {name: read / seconds(run, 11) for name, run in runs.items() if run}
+
+        for statistic in STATISTICS:
+            whole[f"{statistic}, {dtype}"] = {n: f"{s:.0%}" for n, s in shares(statistic, copies).items()}
+        for statistic, axis in ((s, a) for s in ("sum", "max") for a in (0, 1)):
+            found = {}
+            for row in (row for row in ROWS if row <= array.size):
+                rows = {n: a[: array.size // row * row].reshape(-1, row) for n, a in copies.items()}
+                for name, share in shares(statistic, rows, axis=axis).items():
+                    found.setdefault(name, []).append((share, row))
+            along[f"{statistic}, axis {axis}, {dtype}"] = {
+                name: "{:.0%} at {}".format(*min(each)) + f"; best {max(each)[0]:.0%}"
+                for name, each in found.items()
+            }
+    table("share of copy bandwidth", whole)
+    table("the worst length of row", along)
+
+    random, count, others = np.random.default_rng(0), size // 32, {}
+    for label, statistic, values in (
+        (f"sum of {SMALL:,}", "sum", random.standard_normal(SMALL)),
+        (f"hardest sum of {count:,}", "sum", hardest(random, count)),
+        (f"hardest var of {count:,}", "var", hardest(random, count)),
+    ):
+        runs = {n: gpu.call(n, statistic, a) for n, a in gpu.copies(cupy.asarray(values)).items()}
+        others[label] = {name: f"{seconds(run) * 1e3:.3g}" for name, run in runs.items()}
+    values = gpu.copies(array[:count])
+    for groups in GROUPS:
+        keys = gpu.copies(cupy.asarray(random.integers(groups, size=count, dtype=np.int32)))
+        runs = {"CuPy": gpu.waited(cupy.bincount, keys["CuPy"], values["CuPy"])}
+        runs |= {n: gpu.waited(ek.reduce_by_key, values[n], keys[n]) for n in keys if "`" in n}
+        label = f"sum of {count:,} by {groups:,} keys"
+        others[label] = {name: f"{seconds(run, 5) * 1e3:.3g}" for name, run in runs.items()}
+    table("float64, ms", others)
+
+
+def on_cpu(devices, size):
+    random, count = np.random.default_rng(0), size // 8
+    normal, rows = random.standard_normal(count), {}
+
+    def measure(label, peer, run, *arguments, rounds=7, **options):
+        paths = {"peer": peer} | {
+            device: lambda device=device: run(*arguments, backend=device, **options)
+            for device in devices
+        }
+        times = {name: taken for name, (taken, _) in race(paths, time.perf_counter, rounds).items()}
+        for name, taken in times.items():
+            ratio = "" if name == "peer" else f" ({times['peer'] / taken:.2g}x)"
+            rows.setdefault(name, {})[label] = f"{taken * 1e3:.3g}{ratio}"
+
+    for name in STATISTICS[:-1]:
+        measure(name, getattr(normal, name), getattr(ek, name), normal)
+    wild, small = hardest(random, count // 8), random.standard_normal(SMALL)
+    with np.errstate(all="ignore"):
+        measure(f"hardest sum of {wild.size:,}", wild.sum, ek.sum, wild, rounds=3)
+    measure(f"sum of {SMALL:,}", small.sum, ek.sum, small, rounds=101)
+    if find_spec("pandas"):
+        values = importlib.import_module("pandas").Series(normal[: count // 4])
+        for groups in GROUPS[1:]:
+            keys = random.integers(groups, size=len(values))
+            label = f"{len(values):,} by {groups:,} keys"
+            measure(label, lambda k=keys: values.groupby(k).sum(), ek.reduce_by_key, values, keys, rounds=3)
+    table(f"ms for {count:,} float64 (speed against the peer)", rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--only", choices=["cpu", "gpu"])
+    parser.add_argument("--count", type=int, help="float64 values, in place of the usual sizes")
+    settings = parser.parse_args()
+    names = [device.name for device in ek.devices() if device.available]
+    gpus = [name for name in names if name in ("cuda:0", "opencl:gpu")]
+    if settings.only != "gpu":
+        on_cpu([n for n in names if n in ("numpy", "opencl:cpu")], 8 * (settings.count or 0) or CPU_BYTES)
+    if settings.only != "cpu" and "cuda:0" in gpus:
+        on_gpu(gpus, 8 * (settings.count or 0) or GPU_BYTES)
+
+
+if __name__ == "__main__":
+    main()
