@@ -26,8 +26,9 @@
 #define int_isnan(T, a) 0
 #define int_floor(T, a) (a)
 #define int_left_shift(T, a, b) ((u64)(b) < 8 * sizeof(T) ? (T)((u64)(a) << ((b) & 63)) : (T)0)
-#define int_right_shift(T, a, b) \
-    (T)((u64)(b) < 8 * sizeof(T) ? (T)((a) >> ((b) & (8 * sizeof(T) - 1))) : (T)(-IS_NEGATIVE(T, a)))
+#define int_right_shift(T, a, b)                                           \
+    (T)((u64)(b) < 8 * sizeof(T) ? (T)((a) >> ((b) & (8 * sizeof(T) - 1))) \
+                                 : (T)(-IS_NEGATIVE(T, a)))
 #define int_floor_divide(T, a, b) \
     (T)(IS_SIGNED(T) ? (u64)floor_quotient(a, b) : (b) == 0 ? 0 : (u64)(a) / (u64)(b))
 #define int_remainder(T, a, b) \
@@ -64,24 +65,24 @@ FUNCTION i64 floor_quotient(i64 a, i64 b) {
 #define float_floor_divide(T, a, b) T##_floored(a, b, 1)
 
 // The remainder has the divisor's sign. The quotient is the nearest whole number to what is left.
-#define DEFINE_FOR_FLOATS(T)                                                         \
-    FUNCTION T T##_floored(T a, T b, int wants_quotient) {                           \
+#define DEFINE_FOR_FLOATS(T)                                                                \
+    FUNCTION T T##_floored(T a, T b, int wants_quotient) {                                  \
         T rest = fmod(a, b), whole = T##_quotient(a - rest, b), ratio = T##_quotient(a, b); \
-        if (rest != 0 && (rest < 0) != (b < 0)) rest += b, whole -= 1;               \
-        if (!wants_quotient) return rest == 0 ? copysign((T)0, b) : rest;            \
-        if (b == 0) return ratio;                                                    \
-        if (whole == 0) return copysign((T)0, ratio);                                \
-        return floor(whole) + (whole - floor(whole) > 0.5f ? 1 : 0);                 \
-    }                                                                                \
-    /* Some libraries' hypot overflows or underflows midway. */                      \
-    FUNCTION T T##_length(T a, T b) {                                                 \
-        a = a < 0 ? -a : a, b = b < 0 ? -b : b;                                      \
-        if (a == INFINITY || b == INFINITY) return INFINITY;                         \
-        T large = a > b ? a : b, scale = 1, step = T##_from_bits(T##_RESCALING);     \
-        if (T##_product(large, large) > step) scale = 1 / step;                      \
-        if (T##_product(T##_product(large, large), step) < 1) scale = step;          \
-        a = T##_product(a, scale), b = T##_product(b, scale);                        \
-        return T##_quotient(T##_root(T##_product(a, a) + T##_product(b, b)), scale); \
+        if (rest != 0 && (rest < 0) != (b < 0)) rest += b, whole -= 1;                      \
+        if (!wants_quotient) return rest == 0 ? copysign((T)0, b) : rest;                   \
+        if (b == 0) return ratio;                                                           \
+        if (whole == 0) return copysign((T)0, ratio);                                       \
+        return floor(whole) + (whole - floor(whole) > 0.5f ? 1 : 0);                        \
+    }                                                                                       \
+    /* Some libraries' hypot overflows or underflows midway. */                             \
+    FUNCTION T T##_length(T a, T b) {                                                       \
+        a = a < 0 ? -a : a, b = b < 0 ? -b : b;                                             \
+        if (a == INFINITY || b == INFINITY) return INFINITY;                                \
+        T large = a > b ? a : b, scale = 1, step = T##_from_bits(T##_RESCALING);            \
+        if (T##_product(large, large) > step) scale = 1 / step;                             \
+        if (T##_product(T##_product(large, large), step) < 1) scale = step;                 \
+        a = T##_product(a, scale), b = T##_product(b, scale);                               \
+        return T##_quotient(T##_root(T##_product(a, a) + T##_product(b, b)), scale);        \
     }
 
 #define float_RESCALING 0x6c800000u  // 2^90

@@ -30,11 +30,11 @@ typedef unsigned int u32;
 
 #ifdef WARP_SIZE
 // NVIDIA's assembler fuses whatever does not name its rounding.
-#define ROUNDED(name, T, instruction, kind)                                      \
-    FUNCTION T name(T a, T b) {                                                  \
-        T result;                                                                \
-        asm(instruction " %0, %1, %2;" : "=" kind(result) : kind(a), kind(b));   \
-        return result;                                                           \
+#define ROUNDED(name, T, instruction, kind)                                    \
+    FUNCTION T name(T a, T b) {                                                \
+        T result;                                                              \
+        asm(instruction " %0, %1, %2;" : "=" kind(result) : kind(a), kind(b)); \
+        return result;                                                         \
     }
 ROUNDED(float_product, float, "mul.rn.f32", "f")
 #if REAL_BYTES == 8

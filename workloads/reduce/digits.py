@@ -21,6 +21,8 @@ The array is good until the next one is asked for.
 
 _LEAST_EXPONENT = -1074
 _MOST_DIGIT_BITS = 50
+_LINE = 8
+"""Floats in a line of the cache. A store that straddles two takes twice as long."""
 _HUGE = 960
 """Beyond 2**_HUGE the constant would overflow."""
 _SQUARABLE = 400
@@ -32,7 +34,10 @@ class Cutter:
 
     def __init__(self, xp: Any, size: int) -> None:
         self._xp = xp
-        self._work = xp.empty((2, size))
+        size = -(-size // _LINE) * _LINE
+        work = xp.empty(2 * size + _LINE)
+        skipped = -work.ctypes.data // 8 % _LINE if xp is np else 0
+        self._work = work[skipped : skipped + 2 * size].reshape(2, size)
 
     def digits(self, values: Array, most: int, largest: float | None = None) -> Digits:
         """Digits of finite values, of which `most` can be added. None is over `largest` in size."""

@@ -77,7 +77,8 @@ FUNCTION Total total_of(Running running) {
 #else
     double plain = running.sum;
 #endif
-    if (!(fabs(plain) < INFINITY)) total.nonfinite = plain != plain ? NOT_A_NUMBER : 1 + (plain < 0);
+    if (!(fabs(plain) < INFINITY))
+        total.nonfinite = plain != plain ? NOT_A_NUMBER : 1 + (plain < 0);
 #if WIDE
     total.low = two_sum(&total.high, running.sum_low);
 #endif
@@ -125,7 +126,8 @@ FUNCTION double squared_deviations(Running running, Total total, double count, d
 #if WIDE
     Total mean = divided(total, count);
     double explained = double_product(total.high, mean.high), deviations = squares;
-    double low = fused(total.high, mean.high, -explained) + total.high * mean.low + total.low * mean.high;
+    double low =
+        fused(total.high, mean.high, -explained) + total.high * mean.low + total.low * mean.high;
     low = two_sum(&deviations, -explained) + (running.squares_low - low);
     deviations += low;
     double error = 4 * ROUNDOFF * (running.squares_lost + 16 * ROUNDOFF * squares) +

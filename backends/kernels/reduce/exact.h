@@ -4,7 +4,9 @@
 #define MOST_LIMBS 67
 
 // For a sum; twice as many hold a sum of squares. As limbs_of in plans.py.
-FUNCTION int limbs_of(Format f) { return f.kind != FLOAT || f.bytes < 4 ? 3 : f.bytes == 4 ? 10 : MOST_LIMBS; }
+FUNCTION int limbs_of(Format f) {
+    return f.kind != FLOAT || f.bytes < 4 ? 3 : f.bytes == 4 ? 10 : MOST_LIMBS;
+}
 
 // What `size * 2^shift` adds to the limb `shift / 32` and the next two.
 typedef struct {

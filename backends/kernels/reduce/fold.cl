@@ -12,7 +12,8 @@ FUNCTION Folded converted(Element element) {
     Number number = number_of((u16)element, float16);
     int zeros = leading_zeros(number.size | 1);
     Leading leading = {number.size << zeros, number.shift - 24 - zeros, number.negative};
-    u64 bits = number.nonfinite ? nonfinite_bits(number.nonfinite, float32) : rounded(leading, float32);
+    u64 bits =
+        number.nonfinite ? nonfinite_bits(number.nonfinite, float32) : rounded(leading, float32);
     return (Folded)float_from_bits(bits);
 #elif KIND == 0
     return element != 0;
@@ -21,8 +22,9 @@ FUNCTION Folded converted(Element element) {
 #endif
 }
 
-KERNEL fold_runs(Plan plan, GLOBAL const Element *RESTRICT values, GLOBAL const Folded *RESTRICT earlier,
-                 GLOBAL Folded *RESTRICT results, GLOBAL const Folded *identity) {
+KERNEL fold_runs(Plan plan, GLOBAL const Element *RESTRICT values,
+                 GLOBAL const Folded *RESTRICT earlier, GLOBAL Folded *RESTRICT results,
+                 GLOBAL const Folded *identity) {
     FOR_EACH_ITEM(item, plan.outer * plan.splits * plan.inner) {
         Place place = place_of(plan, item);
         int first = place.split * FOLD_RUN, count = (plan.parts ? plan.parts : plan.length) - first;

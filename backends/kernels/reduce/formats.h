@@ -59,7 +59,8 @@ FUNCTION u64 bits_of_merit(u64 merit, int greatest, Format f) {
     return merit == ALL_BITS ? nan_bits(f) : rank >= sign ? rank - sign : sign + (sign - 1 - rank);
 }
 
-// `mantissa * 2^exponent`. The mantissa is 0 or has its top bit set, and is odd if bits are missing.
+// `mantissa * 2^exponent`. The mantissa is 0 or has its top bit set, and is odd if bits are
+// missing.
 typedef struct {
     u64 mantissa;
     int exponent, negative;

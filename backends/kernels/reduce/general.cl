@@ -44,7 +44,8 @@ FUNCTION void multiply(Product *product, Product factor) {
     product->zero |= factor.zero;
 }
 
-FUNCTION void take_value(Plan plan, Header *header, i64 *total, i64 *squares, Number number, int at) {
+FUNCTION void take_value(Plan plan, Header *header, i64 *total, i64 *squares, Number number,
+                         int at) {
     header->count++;
     header->nonzero += number.size != 0;
     header->nonfinite |= number.nonfinite;
@@ -55,10 +56,9 @@ FUNCTION void take_value(Plan plan, Header *header, i64 *total, i64 *squares, Nu
     if (WANTS(PROD)) {
         header->any_nan |= number.nonfinite == NOT_A_NUMBER;
         int zeros = leading_zeros(number.size | 1);
-        Product factor = {(number.size << zeros) | TOP_BIT,
-                          number.negative ? 0 - number.size : number.size,
-                          number.shift + least_exponent(plan.given) - zeros, number.negative,
-                          number.size == 0};
+        Product factor = {
+            (number.size << zeros) | TOP_BIT, number.negative ? 0 - number.size : number.size,
+            number.shift + least_exponent(plan.given) - zeros, number.negative, number.size == 0};
         multiply(&header->product, factor);
     } else if (WANTS_ANY(SUM, STD) && !number.nonfinite) {
         deposit(total, number.size, number.shift, number.negative);
@@ -84,7 +84,9 @@ FUNCTION u64 float_product_bits(Header header, i64 scale, Format given, Format f
     if (header.any_nan || (header.nonfinite && product.zero)) return nan_bits(f);
     if (header.nonfinite) return nonfinite_bits(1 + product.negative, f);
     Leading leading = {product.zero ? 0 : product.mantissa,
-                       (int)(scale > 5000 ? 5000 : scale < -5000 ? -5000 : scale),
+                       (int)(scale > 5000    ? 5000
+                             : scale < -5000 ? -5000
+                                             : scale),
                        product.negative && (given.kind == FLOAT || !product.zero)};
     return rounded(leading, f);
 }
@@ -107,7 +109,8 @@ FUNCTION void report(REDUCING_ARGUMENTS, Place place, Header header) {
     REPORTED(ROW_RESIDUE) = header.product.residue;
 }
 
-FUNCTION void finish_sums(REDUCING_ARGUMENTS, Place place, Header header, i64 *total, i64 *squares) {
+FUNCTION void finish_sums(REDUCING_ARGUMENTS, Place place, Header header, i64 *total,
+                          i64 *squares) {
     int limbs = limbs_of(plan.given), unit = least_exponent(plan.given), count = header.count;
     int negative = normalise(total, limbs);
     if (WANTS(SUM) && plan.added.kind != FLOAT) {
@@ -125,8 +128,8 @@ FUNCTION void finish_sums(REDUCING_ARGUMENTS, Place place, Header header, i64 *t
         u64 bits = nonfinite_bits(spread || first == 0 ? NOT_A_NUMBER : header.nonfinite, f);
         if (!header.nonfinite && first > 0 && second > 0) {
             if (spread) subtract_square(squares, total, limbs, count);
-            Leading leading =
-                quotient(spread ? squares : total, limbs << spread, unit * (1 + spread), first, second);
+            Leading leading = quotient(spread ? squares : total, limbs << spread,
+                                       unit * (1 + spread), first, second);
             leading.negative = negative && !spread;
             bits = rounded(spread && WANTS(STD) ? square_root(leading) : leading, f);
         }
@@ -138,13 +141,15 @@ FUNCTION void finish(REDUCING_ARGUMENTS, Place place, Header header, i64 *total,
     Format given = plan.given;
     finish_counts(REDUCING, place, header.count, header.nonzero, header.least.index,
                   header.greatest.index);
-    if (WANTS(MIN)) store_bits(minima, place.output, given.bytes, extreme_bits(header.least, 0, given));
+    if (WANTS(MIN))
+        store_bits(minima, place.output, given.bytes, extreme_bits(header.least, 0, given));
     if (WANTS(MAX))
         store_bits(maxima, place.output, given.bytes, extreme_bits(header.greatest, 1, given));
     if (WANTS(PROD)) {
         Product product = header.product;
         u64 bits = product.residue, size = product.negative ? 0 - bits : bits;
-        if (plan.added.kind == FLOAT) bits = float_product_bits(header, product.scale, given, plan.added);
+        if (plan.added.kind == FLOAT)
+            bits = float_product_bits(header, product.scale, given, plan.added);
         else if (!product.zero && (product.scale > 0 || !fits(size, product.negative, plan.added)))
             flags[DECLINED] = 1;
         store_bits(totals, place.output, plan.added.bytes, bits);
@@ -161,7 +166,8 @@ FUNCTION void reduce_split(REDUCING_ARGUMENTS, int state, Place place) {
     Header header = {{0, NO_INDEX}, {0, NO_INDEX}, {TOP_BIT, 1, -63, 0, 0}, 0, 0, 0, 0};
     HeaderWords both;
 
-    int at = place.split * plan.jump, end = min(at + plan.reach, plan.parts ? plan.parts : plan.length);
+    int at = place.split * plan.jump,
+        end = min(at + plan.reach, plan.parts ? plan.parts : plan.length);
     if (plan.parts) {
         i64 all = (i64)plan.outer * plan.parts * plan.inner;
         for (; at < end; at += plan.step) {
@@ -173,7 +179,8 @@ FUNCTION void reduce_split(REDUCING_ARGUMENTS, int state, Place place) {
     } else {
         for (; at < end; at += plan.step) {
             i64 index = place.start + at * plan.stride;
-            Number number = number_of(load_bits(values, plan.offset + index, plan.given.bytes), plan.given);
+            Number number =
+                number_of(load_bits(values, plan.offset + index, plan.given.bytes), plan.given);
             int left_out = plan.skipna && number.nonfinite == NOT_A_NUMBER;
             if (!left_out && !(plan.masked && mask[plan.mask_offset + index]))
                 take_value(plan, &header, sums, sums + limbs, number, at);
@@ -187,8 +194,10 @@ FUNCTION void reduce_split(REDUCING_ARGUMENTS, int state, Place place) {
     i64 all = (i64)plan.outer * plan.splits * plan.inner;
     both.header = header;
     if (plan.last) report(REDUCING, place, header);
-    else for (int w = 0; w < HEADER_WORDS; w++) states[w * all + state] = both.words[w];
-    for (int k = 0; k < used; k++) states[((plan.last ? ROW_SUMS : HEADER_WORDS) + k) * all + state] = sums[k];
+    else
+        for (int w = 0; w < HEADER_WORDS; w++) states[w * all + state] = both.words[w];
+    for (int k = 0; k < used; k++)
+        states[((plan.last ? ROW_SUMS : HEADER_WORDS) + k) * all + state] = sums[k];
 }
 
 KERNEL reduce_exactly(REDUCING_ARGUMENTS) {

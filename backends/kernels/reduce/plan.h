@@ -1,8 +1,8 @@
 // What one launch is to do, and how its threads find their values. plans.py fills it in.
 //
 // A block is (outer, length, inner). Each output's values are dealt out to `splits` walkers, and
-// each of those leaves a state; later launches merge the states, until one is left to finish. States
-// lie in the order (outer, split, inner), as do the threads, so neighbours read neighbours.
+// each of those leaves a state; later launches merge the states, until one is left to finish.
+// States lie in the order (outer, split, inner), as do the threads, so neighbours read neighbours.
 
 enum { BOOL, UNSIGNED, SIGNED, FLOAT };
 
@@ -31,12 +31,12 @@ enum { SUM, PROD, MEAN, VAR, STD, MIN, MAX, ARGMIN, ARGMAX, COUNT, NONZERO, ANY,
 #define WANTS_ANY(first, last) (plan.wanted >> (first) & ((2 << ((last) - (first))) - 1))
 
 // Statistics that are never wanted together share a buffer, as in _SLOTS of reducer.py.
-#define REDUCING_ARGUMENTS                                                                       \
-    Plan plan, GLOBAL const uchar *RESTRICT values, GLOBAL const uchar *RESTRICT mask,           \
-        GLOBAL const u64 *RESTRICT earlier, GLOBAL u64 *RESTRICT states, GLOBAL int *flags,      \
-        GLOBAL uchar *totals, GLOBAL uchar *means, GLOBAL uchar *spreads, GLOBAL uchar *minima,  \
+#define REDUCING_ARGUMENTS                                                                      \
+    Plan plan, GLOBAL const uchar *RESTRICT values, GLOBAL const uchar *RESTRICT mask,          \
+        GLOBAL const u64 *RESTRICT earlier, GLOBAL u64 *RESTRICT states, GLOBAL int *flags,     \
+        GLOBAL uchar *totals, GLOBAL uchar *means, GLOBAL uchar *spreads, GLOBAL uchar *minima, \
         GLOBAL uchar *maxima, GLOBAL i64 *argminima, GLOBAL i64 *argmaxima, GLOBAL i64 *counts
-#define REDUCING                                                                           \
+#define REDUCING                                                                                   \
     plan, values, mask, earlier, states, flags, totals, means, spreads, minima, maxima, argminima, \
         argmaxima, counts
 
@@ -44,8 +44,17 @@ enum { SOME_IN_DOUBT, DECLINED };
 
 // The rows of a finished tally, each with a word for every output. Its sums follow.
 enum {
-    ROW_COUNT, ROW_NONZERO, ROW_NONFINITE, ROW_MIN, ROW_ARGMIN, ROW_MAX, ROW_ARGMAX,
-    ROW_PRODUCT, ROW_SCALE, ROW_RESIDUE, ROW_SUMS
+    ROW_COUNT,
+    ROW_NONZERO,
+    ROW_NONFINITE,
+    ROW_MIN,
+    ROW_ARGMIN,
+    ROW_MAX,
+    ROW_ARGMAX,
+    ROW_PRODUCT,
+    ROW_SCALE,
+    ROW_RESIDUE,
+    ROW_SUMS
 };
 #define REPORTED(row) states[(i64)(row) * plan.outer * plan.inner + place.output]
 

@@ -13,12 +13,14 @@ typedef union {
 
 #define TAKE(element, kept, index) \
     take(plan, &running, wide_of(element), key_of(element), kept, index, origin)
-#define UNMASKED(at) (!(SKIPS & plan.masked) || !mask[plan.mask_offset + place.start + (at) * plan.stride])
+#define UNMASKED(at) \
+    (!(SKIPS & plan.masked) || !mask[plan.mask_offset + place.start + (at) * plan.stride])
 
 FUNCTION Running walk_values(REDUCING_ARGUMENTS, Place place, int at, int end) {
     Running running = start_running();
     double origin = origin_of(plan, values, place.start);
-    GLOBAL const Element *next = (GLOBAL const Element *)values + plan.offset + place.start + at * plan.stride;
+    GLOBAL const Element *next =
+        (GLOBAL const Element *)values + plan.offset + place.start + at * plan.stride;
     i64 gap = plan.step * plan.stride;
 #if !SIMD
     for (; at + (VALUES_AT_ONCE - 1) * plan.step < end;) {
@@ -26,7 +28,8 @@ FUNCTION Running walk_values(REDUCING_ARGUMENTS, Place place, int at, int end) {
 #pragma unroll
         for (int i = 0; i < VALUES_AT_ONCE; i++, next += gap) elements[i] = *next;
 #pragma unroll
-        for (int i = 0; i < VALUES_AT_ONCE; i++, at += plan.step) TAKE(elements[i], UNMASKED(at), at);
+        for (int i = 0; i < VALUES_AT_ONCE; i++, at += plan.step)
+            TAKE(elements[i], UNMASKED(at), at);
     }
 #endif
 #pragma unroll 1
@@ -43,8 +46,9 @@ FUNCTION Running walk_packs(REDUCING_ARGUMENTS, Place place, int walker) {
     int head = min((int)((0 - (u32)(size_t)row) % 16 / BYTES), plan.length), step = plan.step;
     int count = (u32)(plan.length - head) / PACK, at = walker;
     GLOBAL const uint4 *packs = (GLOBAL const uint4 *)(row + head);
-#define TAKE_PACK(pack, at) \
-    _Pragma("unroll") for (int i = 0; i < PACK; i++) TAKE((pack).elements[i], 1, head + (at) * PACK + i)
+#define TAKE_PACK(pack, at)                          \
+    _Pragma("unroll") for (int i = 0; i < PACK; i++) \
+        TAKE((pack).elements[i], 1, head + (at) * PACK + i)
 #pragma unroll 1
     for (int single = walker; single < head; single += step) TAKE(row[single], 1, single);
 #pragma unroll 1
@@ -76,7 +80,8 @@ FUNCTION void conclude(REDUCING_ARGUMENTS, Place place, Running running, int ite
         RunningWords other;
         other.running = running;
 #pragma unroll
-        for (int w = 0; w < WORDS; w++) other.words[w] = shuffle_word(other.words[w], (item ^ distance) & 31);
+        for (int w = 0; w < WORDS; w++)
+            other.words[w] = shuffle_word(other.words[w], (item ^ distance) & 31);
         merge(&running, other.running);
     }
 #endif
@@ -86,8 +91,8 @@ FUNCTION void conclude(REDUCING_ARGUMENTS, Place place, Running running, int ite
 }
 
 // Threads beyond the last item run along to the end of its warp, since all must reach a shuffle.
-#define FOR_EACH_WALKER                                                      \
-    int items = plan.outer * plan.splits * plan.inner << plan.team_bits;     \
+#define FOR_EACH_WALKER                                                  \
+    int items = plan.outer * plan.splits * plan.inner << plan.team_bits; \
     FOR_EACH_ITEM(item, plan.team_bits ? (items + 31) & ~31 : items)
 #define PLACE place_of(plan, min(item, items - 1) >> plan.team_bits)
 #define FIRST ((place.split * plan.jump << plan.team_bits) + (item & ((1 << plan.team_bits) - 1)))

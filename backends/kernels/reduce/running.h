@@ -56,7 +56,8 @@ typedef int Count;
 #if LANES > 1
 #define FUSED_AT(a, b, c, lane) FUSED_LANE(a.lane, b.lane, c.lane)
 FUNCTION Wide fused(Wide a, Wide b, Wide c) {
-    return (Wide)(FUSED_AT(a, b, c, s0), FUSED_AT(a, b, c, s1), FUSED_AT(a, b, c, s2), FUSED_AT(a, b, c, s3));
+    return (Wide)(FUSED_AT(a, b, c, s0), FUSED_AT(a, b, c, s1), FUSED_AT(a, b, c, s2),
+                  FUSED_AT(a, b, c, s3));
 }
 #else
 #define fused FUSED_LANE
@@ -213,7 +214,8 @@ FUNCTION void take(Plan plan, Running *running, Wide x, Key key, Key kept, int i
 #pragma unroll
     for (int e = 0; e < EXTREMES; e++) {
         Extreme *best = running->extremes + e;
-        Key merit = IS_NAN(key) ? NONE + MOST_KEY : rank ^ (KeyLane)(-(IS_LEAST(e))), better = merit > best->merit;
+        Key merit = IS_NAN(key) ? NONE + MOST_KEY : rank ^ (KeyLane)(-(IS_LEAST(e))),
+            better = merit > best->merit;
 #if SKIPS
         better |= best->index == NO_INDEX;
 #endif

@@ -1,20 +1,23 @@
 // The quick pass on a CPU, in vectors of neighbours in memory. quick.cl merges what it leaves.
 //
 // `fold` consecutive indices along the reduced axis are taken as one row, `fold * inner` wide. Each
-// column of that has its own state, in a lane. A thread takes a tile of columns, through `reach` rows.
+// column of that has its own state, in a lane. A thread takes a tile of columns, through `reach`
+// rows.
 
 // Short enough that a tile's states stay in the first cache.
 #define TILE_VECTORS (TILE_COLUMNS / LANES)
 // A state stays in registers for so many rows. More would be more streams than a CPU prefetches.
 #define ROWS_AT_ONCE 8
 
-#define EACH_LANE(Type, function, at) ((Type)(function((at)[0]), function((at)[1]), function((at)[2]), function((at)[3])))
+#define EACH_LANE(Type, function, at) \
+    ((Type)(function((at)[0]), function((at)[1]), function((at)[2]), function((at)[3])))
 #define IS_UNMASKED(flag) (-(i64)((flag) == 0))
 #define ITSELF(lane) (lane)
 #define AS_WHOLE(lane) ((i64)(lane))
 
 // At the ends of the block, where only the first `lanes` of a vector exist.
-FUNCTION void take_some(REDUCING_ARGUMENTS, Running *running, i64 start, int lanes, int row, Wide origin) {
+FUNCTION void take_some(REDUCING_ARGUMENTS, Running *running, i64 start, int lanes, int row,
+                        Wide origin) {
     Element elements[LANES];
     i64 kept[LANES];
     for (int lane = 0; lane < LANES; lane++) {
@@ -26,7 +29,8 @@ FUNCTION void take_some(REDUCING_ARGUMENTS, Running *running, i64 start, int lan
          EACH_LANE(Key, ITSELF, kept), row, origin);
 }
 
-FUNCTION void take_rows(REDUCING_ARGUMENTS, Running *kept_running, i64 start, int row, Wide origin) {
+FUNCTION void take_rows(REDUCING_ARGUMENTS, Running *kept_running, i64 start, int row,
+                        Wide origin) {
     Running running = *kept_running;
 #pragma unroll 2
     for (int i = 0; i < ROWS_AT_ONCE; i++, start += plan.fold * plan.stride) {
@@ -35,8 +39,8 @@ FUNCTION void take_rows(REDUCING_ARGUMENTS, Running *kept_running, i64 start, in
 #if SKIPS
         if (plan.masked) kept = EACH_LANE(Key, IS_UNMASKED, mask + plan.mask_offset + start);
 #endif
-        take(plan, &running, EACH_LANE(Wide, wide_of, elements), EACH_LANE(Key, key_of, elements), kept,
-             row + i, origin);
+        take(plan, &running, EACH_LANE(Wide, wide_of, elements), EACH_LANE(Key, key_of, elements),
+             kept, row + i, origin);
     }
     *kept_running = running;
 }
@@ -47,7 +51,8 @@ FUNCTION void store_lanes(Plan plan, GLOBAL u64 *states, Running running, int co
     for (int lane = 0; lane < LANES; lane++) at[lane] = (column + lane) / plan.inner;
     for (int e = 0; e < EXTREMES; e++) {
         Count row = running.extremes[e].index;
-        running.extremes[e].index = row == NO_INDEX ? row : row * plan.fold + EACH_LANE(Count, AS_WHOLE, at);
+        running.extremes[e].index =
+            row == NO_INDEX ? row : row * plan.fold + EACH_LANE(Count, AS_WHOLE, at);
     }
 #endif
     union {
@@ -56,7 +61,8 @@ FUNCTION void store_lanes(Plan plan, GLOBAL u64 *states, Running running, int co
     } both;
     both.running = running;
     for (int lane = 0; lane < lanes; lane++)
-        for (int w = 0; w < WORDS; w++) states[(i64)(column + lane) * WORDS + w] = both.lanes[w][lane];
+        for (int w = 0; w < WORDS; w++)
+            states[(i64)(column + lane) * WORDS + w] = both.lanes[w][lane];
 }
 
 FUNCTION void walk_tile(REDUCING_ARGUMENTS, int outer, int split, int first) {
@@ -78,7 +84,8 @@ FUNCTION void walk_tile(REDUCING_ARGUMENTS, int outer, int split, int first) {
         int stop = min(row + ROWS_AT_ONCE, end), v = 0;
         i64 at = start + row * (plan.fold * plan.stride) + first;
         if (row + ROWS_AT_ONCE <= min(end, whole_rows))
-            for (; v < columns / LANES; v++) take_rows(REDUCING, runnings + v, at + v * LANES, row, origins[v]);
+            for (; v < columns / LANES; v++)
+                take_rows(REDUCING, runnings + v, at + v * LANES, row, origins[v]);
         for (; v < vectors; v++) {
             for (int r = row; r < stop; r++) {
                 int present = r < whole_rows ? width : plan.length % plan.fold * plan.inner;
@@ -97,5 +104,6 @@ FUNCTION void walk_tile(REDUCING_ARGUMENTS, int outer, int split, int first) {
 KERNEL walk_vectors(REDUCING_ARGUMENTS) {
     int tiles = (plan.fold * plan.inner + TILE_COLUMNS - 1) / TILE_COLUMNS;
     FOR_EACH_ITEM(item, plan.outer * plan.splits * tiles)
-        walk_tile(REDUCING, item / tiles / plan.splits, item / tiles % plan.splits, item % tiles * TILE_COLUMNS);
+        walk_tile(REDUCING, item / tiles / plan.splits, item / tiles % plan.splits,
+                  item % tiles * TILE_COLUMNS);
 }
