@@ -67,7 +67,9 @@ class Gpu:
         cl, arrays = map(importlib.import_module, ("pyopencl", "pyopencl.array"))
         if not hasattr(self, "queue"):
             found = (d for p in cl.get_platforms() for d in p.get_devices())
-            self.queue = cl.CommandQueue(cl.Context([next(d for d in found if d.type & cl.device_type.GPU)]))
+            self.queue = cl.CommandQueue(
+                cl.Context([next(d for d in found if d.type & cl.device_type.GPU)])
+            )
         return arrays.to_device(self.queue, array.get())
 
     def call(self, library, statistic, array, **options):
@@ -94,7 +96,9 @@ def on_gpu(devices, size):
             return {name: read / seconds(run, 11) for name, run in runs.items() if run}
 
         for statistic in STATISTICS:
-            whole[f"{statistic}, {dtype}"] = {n: f"{s:.0%}" for n, s in shares(statistic, copies).items()}
+            whole[f"{statistic}, {dtype}"] = {
+                n: f"{s:.0%}" for n, s in shares(statistic, copies).items()
+            }
         for statistic, axis in ((s, a) for s in ("sum", "max") for a in (0, 1)):
             found = {}
             for row in (row for row in ROWS if row <= array.size):
@@ -151,7 +155,14 @@ def on_cpu(devices, size):
         for groups in GROUPS[1:]:
             keys = random.integers(groups, size=len(values))
             label = f"{len(values):,} by {groups:,} keys"
-            measure(label, lambda k=keys: values.groupby(k).sum(), ek.reduce_by_key, values, keys, rounds=3)
+            measure(
+                label,
+                lambda k=keys: values.groupby(k).sum(),
+                ek.reduce_by_key,
+                values,
+                keys,
+                rounds=3,
+            )
     table(f"ms for {count:,} float64 (speed against the peer)", rows)
 
 
@@ -163,7 +174,10 @@ def main():
     names = [device.name for device in ek.devices() if device.available]
     gpus = [name for name in names if name in ("cuda:0", "opencl:gpu")]
     if settings.only != "gpu":
-        on_cpu([n for n in names if n in ("numpy", "opencl:cpu")], 8 * (settings.count or 0) or CPU_BYTES)
+        on_cpu(
+            [n for n in names if n in ("numpy", "opencl:cpu")],
+            8 * (settings.count or 0) or CPU_BYTES,
+        )
     if settings.only != "cpu" and "cuda:0" in gpus:
         on_gpu(gpus, 8 * (settings.count or 0) or GPU_BYTES)
 

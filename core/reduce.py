@@ -9,9 +9,9 @@ output is a pair (outer, inner), and results are flat arrays of outputs in C ord
 """
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
@@ -136,6 +136,22 @@ class Summarising(Protocol):
         """Each statistic, or None to have it made from a tally.
 
         It must be None where an integer result does not fit, or is an extreme of no values.
+        """
+
+
+@runtime_checkable
+class Preparing(Protocol):
+    """An optional method, which spares later calls on like arrays all checking and planning."""
+
+    def prepare(
+        self, block: Block, shape: tuple[int, ...]
+    ) -> Callable[[Any], Sequence[Array] | None] | None:
+        """A function that does what `summarise` has just done, for another of the user's arrays.
+
+        The block is a view of all of an array on the device, from its first value. The function
+        gets one of the same class, shape, strides and dtype, and returns its statistics in `shape`,
+        as the user is to have them. It returns None to have the array treated as any other, as it
+        must if that lies on another device.
         """
 
 

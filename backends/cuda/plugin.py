@@ -4,7 +4,6 @@ import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-from equikern.backends.cuda.reducer import CudaReducer
 from equikern.backends.kernels.binomial.pricer import KernelPricer
 from equikern.backends.kernels.device import KernelDevice
 from equikern.core import forks
@@ -54,7 +53,9 @@ def equikern_backends() -> list[Backend]:
 def equikern_implementation(
     workload: str, device: Device, capabilities: Capabilities, options: Options
 ) -> object | None:
+    if device.backend != "cuda" or not isinstance(device, KernelDevice):
+        return None
+    from equikern.backends.cuda.reducer import CudaReducer
+
     make = {"binomial": KernelPricer, "reduce": CudaReducer}.get(workload)
-    if make and device.backend == "cuda" and isinstance(device, KernelDevice):
-        return make(device, capabilities, options)
-    return None
+    return make(device, capabilities, options) if make else None

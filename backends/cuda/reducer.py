@@ -1,13 +1,40 @@
 """The reducer on CUDA, where a kernel reads any view of a CuPy array as it lies."""
 
-from equikern.backends.kernels.device import Buffer
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cupy
+import numpy as np
+
+from equikern.backends.kernels.device import Buffer, KernelDevice
 from equikern.backends.kernels.reduce.plans import Placed, Shape
-from equikern.backends.kernels.reduce.reducer import KernelReducer, Station
+from equikern.backends.kernels.reduce.reducer import KernelReducer
+from equikern.backends.kernels.reduce.station import Flags, Station, Summary
 from equikern.core.devices import Array
 from equikern.core.errors import InputError
 
 
+class _HostFlags(Flags):
+    """In pinned memory, which kernels can write: so reading them needs no copy."""
+
+    def __init__(self, device: KernelDevice) -> None:
+        self._device = device
+        pinned = cupy.cuda.alloc_pinned_memory(8)
+        self._words = np.frombuffer(pinned, np.int32, 2)
+        self._words[:] = 0
+        memory = cupy.cuda.UnownedMemory(pinned.ptr, 8, pinned, cupy.cuda.runtime.getDevice())
+        self.buffer = cupy.ndarray(2, np.int32, cupy.cuda.MemoryPointer(memory, 0))
+
+    def wait(self) -> list[int]:
+        self._device.finish()
+        words: list[int] = self._words.tolist()
+        return words
+
+
 class CudaReducer(KernelReducer):
+    _flags = _HostFlags
+
     def _place(self, array: Array, station: Station) -> Placed:
         size = array.itemsize
         strides = tuple(stride // size for stride in array.strides)
@@ -15,5 +42,19 @@ class CudaReducer(KernelReducer):
             raise InputError("a CUDA array is not aligned, so no kernel can read it", "Align it.")
         return Placed(array, Shape(array.shape, strides, 0, array.dtype))
 
-    def _hand_over(self, result: Buffer, values: Array) -> Array:
-        return result
+    def _hand_over(self, result: Buffer, shape: tuple[int, ...], values: Array) -> Array:
+        return result.reshape(shape)
+
+    def _repeater(
+        self, summary: Summary, shape: tuple[int, ...]
+    ) -> Callable[[Any], Sequence[Array] | None]:
+        index, size = cupy.cuda.runtime.getDevice(), summary.request.shape.dtype.itemsize
+        hand_over = operator.methodcaller("reshape", shape)
+
+        def repeat(array: Any) -> Sequence[Array] | None:
+            array = array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
+            if array.data.device_id != index or array.data.ptr % size:
+                return None
+            return summary.run(array, array, hand_over)
+
+        return repeat

@@ -1,6 +1,7 @@
 """The reducer on OpenCL: reads a CPU's host arrays, and users' own arrays, where they lie."""
 
 import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
 from equikern.backends.kernels.reduce.plans import Placed, Shape
-from equikern.backends.kernels.reduce.reducer import KernelReducer, Station
+from equikern.backends.kernels.reduce.reducer import KernelReducer
+from equikern.backends.kernels.reduce.station import Station, Summary
 from equikern.backends.opencl.device import OpenCLBuffer, OpenCLDevice
 from equikern.backends.opencl.views import View
 from equikern.core.devices import Array, Capabilities
@@ -33,12 +35,7 @@ class OpenCLReducer(KernelReducer):
         strides = tuple(map(int, array.strides))
         if not array.dtype.isnative or any(each % size for each in (offset, *strides)):
             raise ValueError("no kernel can read it: it is unaligned, or in the other byte order")
-        # Our launches go on a queue of our own, so the user's work must be complete first.
-        with self._device.lock:
-            if queue is not None:
-                queue.finish()
-            if array.events:
-                cl.wait_for_events(array.events)
+        self._wait_for(array)
         launcher = self._station_in(array.context).planner.launcher
         buffer = OpenCLBuffer(launcher.device, array.base_data, array.size, array.dtype)  # type: ignore[arg-type]
         return View(
@@ -64,11 +61,35 @@ class OpenCLReducer(KernelReducer):
         strides = tuple(stride // size for stride in array.strides)
         return Placed(buffer, Shape(array.shape, strides, offset // size, array.dtype))
 
-    def _hand_over(self, result: OpenCLBuffer, values: Array) -> Array:
-        if not isinstance(values, View):
-            return np.asarray(result)
-        where = values.queue or result.device.queue
-        return cl_array.Array(where, (result.size,), result.dtype, data=result.memory)
+    def _hand_over(self, result: OpenCLBuffer, shape: tuple[int, ...], values: Array) -> Array:
+        if isinstance(values, np.ndarray):
+            return result
+        return cl_array.Array(
+            values.queue or result.device.queue, shape, result.dtype, data=result.memory
+        )
+
+    def _repeater(
+        self, summary: Summary, shape: tuple[int, ...]
+    ) -> Callable[[Any], Sequence[Array] | None]:
+        twin: Any = summary.station.device
+        context, given = twin.queue.context, summary.request.shape
+
+        def repeat(array: Any) -> Sequence[Array] | None:
+            if array.context != context or array.offset != given.offset * given.dtype.itemsize:
+                return None
+            self._wait_for(array)
+            buffer = OpenCLBuffer(twin, array.base_data, array.size, given.dtype)
+            return summary.run(buffer, buffer, lambda each: self._hand_over(each, shape, array))
+
+        return repeat
+
+    def _wait_for(self, array: Any) -> None:
+        """Our launches go on a queue of our own, so the user's work must be complete first."""
+        with self._device.lock:
+            if array.queue is not None:
+                array.queue.finish()
+            if array.events:
+                cl.wait_for_events(array.events)
 
 
 @functools.lru_cache(_CONTEXTS_KEPT)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from equikern.core import selection
+from equikern.core.context import current_setting
 from equikern.core.devices import Array
 from equikern.core.engines import Engine
 from equikern.core.errors import InputError
@@ -57,7 +58,8 @@ def reduce(
     if not isinstance(operator, Operator):
         raise InputError(f"operator is {operator!r}", "Give ek.Operator(function, identity).")
     check_flags(keepdims=keepdims)
-    setting, (source,) = open_sources({"x": x}, backend, progress)
+    setting = current_setting(backend)
+    (source,) = open_sources({"x": x}, setting, progress)
     check_dtype("x", source.values.dtype)
     start = source.dtype if dtype is None else chosen_dtype(dtype, source)
     if start.kind != "f" and not np.can_cast(source.dtype, start):

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from equikern.core import selection
+from equikern.core.context import current_setting
 from equikern.core.devices import Array, Device
 from equikern.core.engines import Engine, working_on
 from equikern.core.errors import InputError, suggest
@@ -75,7 +76,8 @@ def run_keyed(
     if isinstance(keys, list | tuple) and not keys:
         keys = np.empty(0, np.int64)
     names, keys = number_strings(keys) or (None, keys)
-    setting, (given, by) = open_sources({"values": values, "keys": keys}, backend, progress)
+    setting = current_setting(backend)
+    (given, by) = open_sources({"values": values, "keys": keys}, setting, progress)
     shapes = tuple(given.values.shape), tuple(by.values.shape)
     if len(shapes[0]) != 1 or shapes[0] != shapes[1]:
         raise InputError(

@@ -7,15 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from equikern.core.context import Setting, current_setting
+from equikern.core.context import Setting
 from equikern.core.devices import Array
 from equikern.core.engines import Engine, working_on
 from equikern.core.errors import EquikernError, InputError
 from equikern.core.reduce import MAX_LENGTH
 from equikern.core.residence import locate
 from equikern.core.shards import Progress
+from equikern.workloads.reduce.conversion import on_host
 from equikern.workloads.reduce.layout import Box, Layout, boxes, piece_shape
-from equikern.workloads.reduce.source import Source, on_host
+from equikern.workloads.reduce.source import Source
 
 MAX_VALUES = 2**48
 MOST_TALLIED = 2**14
@@ -30,11 +31,10 @@ _RUN = 2**11
 
 
 def open_sources(
-    arguments: dict[str, object], backend: str | None, progress: Progress | None
-) -> tuple[Setting, list[Source]]:
+    arguments: dict[str, object], setting: Setting, progress: Progress | None
+) -> list[Source]:
     if progress is not None and not callable(progress):
         raise InputError(f"progress is {progress!r}", "Give a function of (done, total).")
-    setting = current_setting(backend)
     residence, borrow = locate(arguments, setting.registry), None
     if residence.device:
         try:
@@ -54,7 +54,7 @@ def open_sources(
             raise InputError(
                 f"{name} has the shape {sources[-1].values.shape}", "The limit is 2**48 values."
             )
-    return setting, sources
+    return sources
 
 
 def most_values(source: Source, engine: Engine, direct: bool) -> int:

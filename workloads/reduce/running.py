@@ -2,21 +2,22 @@
 
 import functools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from equikern.core import selection
+from equikern.core.context import current_setting
 from equikern.core.devices import Array, Device
-from equikern.core.engines import Engine
+from equikern.core.engines import Engine, working_on
 from equikern.core.errors import InputError
 from equikern.core.reduce import Block, ReductionJob, Tally
 from equikern.core.shards import Progress
-from equikern.workloads.reduce import tallies
+from equikern.workloads.reduce import repeats, tallies
 from equikern.workloads.reduce.layout import Layout, boxes, check_axes, lay_out
 from equikern.workloads.reduce.pieces import (
     MOST_TALLIED,
@@ -34,12 +35,12 @@ _EXTREMES = ("min", "max", *_INDICES)
 _COUNTS = ("count", "count_nonzero")
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     """The results, with what the command line reports beside them."""
 
-    results: list[Array]
+    results: Sequence[Array]
     device: Device
+    repeat: repeats.Repeat | None = None
 
 
 def run_statistics(
@@ -53,10 +54,16 @@ def run_statistics(
     dtype: DTypeLike | None = None,
     correction: float = 0.0,
 ) -> Outcome:
+    setting = current_setting(backend)
+    options = (statistics, axis, keepdims, skipna, dtype, correction, progress is None, setting)
+    if not isinstance(x, np.ndarray) and (repeat := repeats.recall(x, options)):
+        with working_on(repeat.device):
+            if (repeated := repeat.run(x)) is not None:
+                return Outcome(repeated, repeat.device)
     check_flags(keepdims=keepdims, skipna=skipna)
     if type(correction) is not float or not 0 <= correction < math.inf:
         correction = _check_correction(correction)
-    setting, (source,) = open_sources({"x": x}, backend, progress)
+    (source,) = open_sources({"x": x}, setting, progress)
     check_dtype("x", source.values.dtype)
     ordered = statistics[-1] in _INDICES
     layout = layout_of(source, axis, keepdims, ordered, statistics[0] not in _INDICES)
@@ -81,6 +88,8 @@ def run_statistics(
     )
     work = functools.partial(_run_on, source=source, layout=layout, request=request, tell=progress)
     outcome = selection.dispatch(job, work, setting, source.residence.device)
+    if outcome.repeat and progress is None:
+        repeats.remember(x, options, outcome.repeat)
     if not source.masked:
         return outcome
     nothing = outcome.results[asked.index("count")] == 0
@@ -152,6 +161,7 @@ def _run_on(
         Walk(engine, source, layout, tell),
         getattr(engine.implementation, "summarise", None),
     )
+    repeat = None
     for strip in walk.strips():
         tally = None
         for stretch in walk.stretches():
@@ -161,12 +171,22 @@ def _run_on(
                     tally = tallies.merge(tally, tally_of(engine, block), stretch.start)
                 elif summarise and (parts := summarise(block)) is not None:
                     results.store(strip.start, checked(parts, values, block.dtypes), engine)
+                    repeat = _prepare(engine, source, layout, block)
                 else:
                     for start, part in _by_outputs(block, strip.start):
                         results.store(start, finish(start, tally_of(engine, part)), None)
         if tally:
             results.store(strip.start, finish(strip.start, tally), None)
-    return Outcome(results.deliver(), engine.device)
+    return Outcome(results.deliver(), engine.device, repeat)
+
+
+def _prepare(engine: Engine, source: Source, layout: Layout, block: Block) -> repeats.Repeat | None:
+    reducer, whole = engine.implementation, layout.outputs * layout.length
+    in_place = source.resident and layout.direct and source.usable_by(engine)
+    if not (in_place and hasattr(reducer, "prepare") and math.prod(block.values.shape) == whole):
+        return None
+    run = reducer.prepare(block, layout.result_shape)
+    return repeats.Repeat(engine.device, run) if run else None
 
 
 def _by_outputs(block: Block, start: int) -> Iterator[tuple[int, Block]]:

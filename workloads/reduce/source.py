@@ -8,8 +8,9 @@ import numpy as np
 
 from equikern.core.devices import Array
 from equikern.core.engines import Engine
-from equikern.core.errors import InputError, summarise
+from equikern.core.errors import InputError
 from equikern.core.residence import Residence
+from equikern.workloads.reduce.conversion import not_an_array
 
 _READ_AROUND = 2**16
 """The bytes that Linux maps about each page of a file that is touched."""
@@ -38,7 +39,7 @@ class Source:
             try:
                 self.values = (borrow or residence.device.asarray)(given)
             except (ValueError, TypeError, BufferError) as error:
-                raise _not_an_array(name, error) from None
+                raise not_an_array(name, error) from None
         else:
             self.values = np.asarray(given)
         self.dtype: np.dtype = self.values.dtype.newbyteorder("=")
@@ -79,69 +80,12 @@ class Source:
             self._mapping.madvise(mmap.MADV_DONTNEED)
 
 
-def on_host(name: str, given: Any) -> np.ndarray:
-    """Anything but a device's array as NumPy's, without a copy if it is an array already."""
-    if isinstance(given, np.ndarray):
-        return given
-    try:
-        if hasattr(given, "__dlpack__") and not hasattr(given, "__array__"):
-            return np.from_dlpack(given)
-        if isinstance(given, list | tuple):
-            return _from_lists(given)
-        if (plain := getattr(getattr(given, "dtype", None), "numpy_dtype", None)) is not None:
-            return _from_nullable(given, plain)
-        if hasattr(given, "null_count") and hasattr(given, "fill_null"):
-            return _from_arrow(given)
-        return np.asarray(given)
-    except (ValueError, TypeError, RuntimeError, BufferError, OverflowError) as error:
-        raise _not_an_array(name, error) from None
-
-
 def check_dtype(name: str, dtype: np.dtype) -> None:
     if dtype.kind not in "biuf" or dtype.itemsize > 8:
         raise InputError(
             f"{name} has the dtype {dtype}",
             "Give bools, integers of up to 64 bits, or float16, float32 or float64.",
         )
-
-
-def _from_lists(lists: Any) -> np.ndarray:
-    """NumPy alone would drop masks, and make floats of 2**63 and 1."""
-    kinds = set(map(type, lists))
-    if kinds <= {float}:
-        return np.asarray(lists)
-    entries = [lists]
-    while entries and isinstance(entries[0], list | tuple):
-        entries = [e for row in entries for e in (row if isinstance(row, list | tuple) else [row])]
-    if any(isinstance(entry, np.ma.MaskedArray) for entry in entries):
-        raise ValueError("a list holds masked values; make it one masked array")
-    array = np.asarray(lists)
-    if array.dtype.kind == "f" and entries and all(isinstance(e, int) for e in entries):
-        return np.asarray(lists, np.uint64)
-    return array
-
-
-def _from_nullable(column: Any, dtype: np.dtype) -> np.ndarray:
-    """A pandas column with missing values would become floats, and lose its low bits."""
-    missing = np.asarray(column.isna())
-    if dtype.kind not in "biuf" or not missing.any():
-        return np.asarray(column, dtype if dtype.kind in "biuf" else None)
-    return np.ma.array(column.to_numpy(dtype, na_value=dtype.type(0).item()), mask=missing)
-
-
-def _from_arrow(column: Any) -> np.ndarray:
-    """Likewise."""
-    dtype = np.asarray(column[:0]).dtype
-    if dtype.kind not in "biuf" or not (missing := np.asarray(column.is_null())).any():
-        return np.asarray(column)
-    return np.ma.array(np.asarray(column.fill_null(dtype.type(0).item())), mask=missing)
-
-
-def _not_an_array(name: str, error: Exception) -> InputError:
-    return InputError(
-        f"{name} is not an array: {summarise(error)}",
-        "Pass an array, a number, or lists of equal length.",
-    )
 
 
 def _shared_mapping(array: object) -> mmap.mmap | None:

@@ -10,10 +10,9 @@
 
 FUNCTION void merge(Running *running, Running other) {
 #if SUMS && IS_FLOAT
-    add_to_sum(running, other.sum);
-    running->lost += other.lost;
+    merge_bounded(&running->rest, other.rest);
 #if WIDE
-    running->lost += fabs(two_sum(&running->sum_low, other.sum_low));
+    add_bounded(&running->rest, two_sum(&running->sum, other.sum));
 #endif
 #if BYTES == 8
     running->shrunk += other.shrunk;
@@ -37,6 +36,9 @@ FUNCTION void merge(Running *running, Running other) {
         if (theirs.merit > own.merit || (theirs.merit == own.merit && theirs.index < own.index))
             running->extremes[e] = theirs;
     }
+#endif
+#if NOTES_NAN
+    running->first_nan = min(running->first_nan, other.first_nan);
 #endif
 #if NONZEROS
     running->nonzero += other.nonzero;
@@ -70,17 +72,19 @@ typedef struct {
 FUNCTION Total total_of(Running running) {
     Total total = {0, 0, 0, 0};
 #if IS_FLOAT
-    total.high = running.sum;
-    total.lost = running.lost;
+    total.high = running.rest.value;
+    total.lost = LOST_BY(running.rest);
 #if BYTES == 8
     double plain = running.shrunk;
-#else
+#elif WIDE
     double plain = running.sum;
+#else
+    double plain = total.high;
 #endif
     if (!(fabs(plain) < INFINITY))
         total.nonfinite = plain != plain ? NOT_A_NUMBER : 1 + (plain < 0);
 #if WIDE
-    total.low = two_sum(&total.high, running.sum_low);
+    total.low = two_sum(&total.high, running.sum);
 #endif
 #else
     i64 high = running.high + (running.low >> 32);  // cut after 52 bits, so that each part is exact
@@ -215,6 +219,10 @@ FUNCTION void finish(REDUCING_ARGUMENTS, Place place, Running running) {
 #endif
 #if NONZEROS
     nonzero = running.nonzero;
+#endif
+#if NOTES_NAN
+    Extreme nan = {MOST_KEY, (int)running.first_nan};
+    if (nan.index != NO_INDEX) running.extremes[0] = running.extremes[1] = nan;
 #endif
 #if EXTREMES
     argmin = running.extremes[0].index;

@@ -30,7 +30,7 @@ enum { SUM, PROD, MEAN, VAR, STD, MIN, MAX, ARGMIN, ARGMAX, COUNT, NONZERO, ANY,
 #define WANTS(statistic) (plan.wanted >> (statistic) & 1)
 #define WANTS_ANY(first, last) (plan.wanted >> (first) & ((2 << ((last) - (first))) - 1))
 
-// Statistics that are never wanted together share a buffer, as in _SLOTS of reducer.py.
+// Statistics that are never wanted together share a buffer, as in _SLOTS of station.py.
 #define REDUCING_ARGUMENTS                                                                      \
     Plan plan, GLOBAL const uchar *RESTRICT values, GLOBAL const uchar *RESTRICT mask,          \
         GLOBAL const u64 *RESTRICT earlier, GLOBAL u64 *RESTRICT states, GLOBAL int *flags,     \

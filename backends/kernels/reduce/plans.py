@@ -21,11 +21,20 @@ MOST_SCRATCH_BYTES = 2**27
 
 _WALKERS_PER_UNIT = {"cpu": 8, "gpu": 8192}
 """Several times as many as run at once, so that little waits for the last of them."""
+_LONE_WALKERS_PER_UNIT = {"cpu": 8, "gpu": 4096}
+"""Fewer, where each leaves a state of its own."""
 _EXACT_WALKERS_PER_UNIT = {"cpu": 8, "gpu": 512}
 _LEAST_RUN = {"cpu": 4096, "gpu": 32}
 """Values that make up for starting a walker, and merging its state."""
 _LANE_BYTES = 128
 """The least of a row that each thread of a team gets."""
+_ROW_VALUES_EACH = 8
+_MOST_ROW_TEAM = 16
+"""In a larger one, merging would cost more than the values."""
+_ALIGNED_SPLITS = 32
+"""With a multiple of these, each warp's loads start on a line of the cache."""
+_MANY_STATES = 2**17
+"""Enough to keep a GPU busy without teams, which read states that lie apart."""
 _STATES_MERGED = 8
 """By one thread of a GPU, which waits for each in turn."""
 _LEAST_VECTOR_ROWS = 8
@@ -82,6 +91,7 @@ class Launch(NamedTuple):
     plan: np.ndarray
     words: int
     """Of the states or the tally that it writes."""
+    touches_results: bool
 
 
 class Deal(NamedTuple):
@@ -122,6 +132,11 @@ def filled(plan: np.ndarray, **fields: object) -> np.ndarray:
     return plan
 
 
+def as_argument(plan: np.ndarray) -> np.ndarray:
+    """Plain bytes, since CuPy takes long to look over named fields."""
+    return plan.view(f"V{plan.itemsize}")
+
+
 @dataclass(frozen=True)
 class Planner:
     launcher: Launcher
@@ -158,11 +173,12 @@ class Planner:
             _plan(request),
         )
         outer, length, inner = request.shape.sizes
+        report = (TALLY_ROWS + 4) * request.partial
         words_each, launches = programs.RUNNING_BYTES // 8, []
 
         def add(name: str, dealt: Deal, parts: int) -> int:
             states, last = outer * dealt.splits * inner, dealt.splits == 1
-            words = states * ((TALLY_ROWS + 4) * request.partial if last else words_each)
+            words = states * (report if last else words_each)
             step = filled(plan, **dealt._asdict(), parts=parts, last=last)
             launches.append(
                 self.launch(device.kernel(program, name), states << dealt.team_bits, step, words)
@@ -178,18 +194,24 @@ class Planner:
             launches.append(self.launch(kernel, items, step, outer * parts * inner * words_each))
             add("merge_states", deal(parts, 1, True), parts)
             return launches
+        packed = request.shape.strides[1] == 1 and request.mask_offset is None and not simd
+        team = self._team(2 * (-(-length // _ROW_VALUES_EACH)) - 1)
+        if packed and inner == 1 and length <= min(team, _MOST_ROW_TEAM) * _ROW_VALUES_EACH:
+            rows = programs.quick_program(*recipe, rows=(team, -(-length // team)))
+            kernel = device.kernel(rows, "walk_rows")
+            return [self.launch(kernel, outer * team, filled(plan, last=True), outer * report)]
         _, stride, inner_stride = map(abs, request.shape.strides)
         along = inner == 1 or stride < inner_stride
         team = self._team(length * given.itemsize // _LANE_BYTES) if along else 1
-        splits = self._splits(
-            outer * inner * team, length // team, _WALKERS_PER_UNIT, words_each / team
-        )
-        packed = request.shape.strides[1] == 1 and request.mask_offset is None and not simd
+        walkers = _WALKERS_PER_UNIT if team > 1 else _LONE_WALKERS_PER_UNIT
+        splits = self._splits(outer * inner * team, length // team, walkers, words_each / team)
+        splits -= splits % _ALIGNED_SPLITS if splits > 4 * _ALIGNED_SPLITS else 0
         parts = add(
             "walk_neighbours" if packed else "walk_strided", deal(length, splits, simd, team), 0
         )
         while parts > 1:
-            team = self._team(parts // 2) if outer * inner < 1024 else 1
+            few = inner == 1 or outer * parts * inner < _MANY_STATES
+            team = self._team(parts // 2) if few else 1
             splits = 1 if simd else -(-parts // (team * _STATES_MERGED))
             parts = add("merge_states", deal(parts, splits, simd, team), parts)
         return launches
@@ -211,9 +233,9 @@ class Planner:
         return launches
 
     def launch(self, kernel: Kernel, threads: int, plan: np.ndarray, words: int) -> Launch:
-        return Launch(
-            kernel, self.launcher.geometry(kernel, self.launcher.groups_for(threads)), plan, words
-        )
+        geometry = self.launcher.geometry(kernel, self.launcher.groups_for(threads))
+        touches_results = bool(plan["last"][0] or plan["redoes"][0])
+        return Launch(kernel, geometry, as_argument(plan), words, touches_results)
 
     def _team(self, most: int) -> int:
         warp = self.launcher.device.hardware.warp_size

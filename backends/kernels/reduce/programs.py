@@ -19,13 +19,14 @@ STATISTICS = (
 
 HEADER_WORDS = 10
 """The size of a Header in general.cl."""
-RUNNING_BYTES = 96
+RUNNING_BYTES = 112
 """Enough for any Running of running.h."""
 LANES = 4
 """An AVX2 register of float64. The sources spell out each lane."""
 TILE_COLUMNS = 512
 FOLD_RUN = 8
 
+_RUNNING = ("lanes.h", "sums.h", "running.h")
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 
@@ -51,10 +52,12 @@ def quick_program(
     partial: bool,
     simd: bool,
     vectors: bool = False,
+    rows: tuple[int, int] | None = None,
 ) -> Program:
     """For values of the type `given`, and float results of the type `result`.
 
-    Statistics that need the same state share a program.
+    Statistics that need the same state share a program. `rows` are the size of a team and each
+    thread's share, for rows.cl.
     """
     needs = needs_of(statistics)
     possible = bits_of("count") + needs.nonzero * bits_of("count_nonzero", "any", "all")
@@ -75,10 +78,17 @@ def quick_program(
     }
     if vectors:
         return _program(
-            ["running.h", "vectors.cl"], _DOUBLE, defines | {"TILE_COLUMNS": TILE_COLUMNS}
+            [*_RUNNING, "vectors.cl"], _DOUBLE, defines | {"TILE_COLUMNS": TILE_COLUMNS}
         )
-    defines |= {"PARTIAL": partial, "RESULT_BYTES": result_bytes, "POSSIBLE": possible}
-    return _program(["running.h", "certify.h", "quick.cl"], _DOUBLE, defines)
+    defines |= {
+        "PARTIAL": partial,
+        "RESULT_BYTES": result_bytes,
+        "POSSIBLE": possible,
+    }
+    if rows:
+        defines |= {"ROW_TEAM_BITS": rows[0].bit_length() - 1, "ROW_SHARE": rows[1]}
+    files = [*_RUNNING, "certify.h", "teams.h", "rows.cl" if rows else "quick.cl"]
+    return _program(files, _DOUBLE, defines)
 
 
 @functools.lru_cache(maxsize=256)

@@ -4,6 +4,7 @@
 // A GPU's thread must have several loads under way, to hide their latency.
 #define PACKS_AT_ONCE 4
 #define VALUES_AT_ONCE (SIMD ? 1 : 8)
+#define STATES_AT_ONCE (SIMD ? 1 : 4)
 #define PACK (16 / BYTES)
 
 typedef union {
@@ -11,8 +12,6 @@ typedef union {
     Element elements[PACK];
 } Pack;
 
-#define TAKE(element, kept, index) \
-    take(plan, &running, wide_of(element), key_of(element), kept, index, origin)
 #define UNMASKED(at) \
     (!(SKIPS & plan.masked) || !mask[plan.mask_offset + place.start + (at) * plan.stride])
 
@@ -72,29 +71,6 @@ FUNCTION Running walk_packs(REDUCING_ARGUMENTS, Place place, int walker) {
 }
 #endif
 
-// The team's first thread gets the merged state, and keeps it or finishes it.
-FUNCTION void conclude(REDUCING_ARGUMENTS, Place place, Running running, int item, int items) {
-#ifdef WARP_SIZE
-#pragma unroll 1
-    for (int distance = 1; distance < 1 << plan.team_bits; distance *= 2) {
-        RunningWords other;
-        other.running = running;
-#pragma unroll
-        for (int w = 0; w < WORDS; w++)
-            other.words[w] = shuffle_word(other.words[w], (item ^ distance) & 31);
-        merge(&running, other.running);
-    }
-#endif
-    if (item >= items || (item & ((1 << plan.team_bits) - 1))) return;
-    if (plan.last) finish(REDUCING, place, running);
-    else ((GLOBAL Running *)states)[item >> plan.team_bits] = running;
-}
-
-// Threads beyond the last item run along to the end of its warp, since all must reach a shuffle.
-#define FOR_EACH_WALKER                                                  \
-    int items = plan.outer * plan.splits * plan.inner << plan.team_bits; \
-    FOR_EACH_ITEM(item, plan.team_bits ? (items + 31) & ~31 : items)
-#define PLACE place_of(plan, min(item, items - 1) >> plan.team_bits)
 #define FIRST ((place.split * plan.jump << plan.team_bits) + (item & ((1 << plan.team_bits) - 1)))
 
 KERNEL walk_strided(REDUCING_ARGUMENTS) {
@@ -118,8 +94,18 @@ KERNEL merge_states(REDUCING_ARGUMENTS) {
     FOR_EACH_WALKER {
         Place place = PLACE;
         Running running = start_running();
-        for (int at = FIRST; at < min(FIRST + plan.reach, plan.parts); at += plan.step)
-            merge(&running, ((GLOBAL const Running *)earlier)[part_of(plan, place, at)]);
+        int end = min(FIRST + plan.reach, plan.parts);
+        for (int at = FIRST; at < end; at += STATES_AT_ONCE * plan.step) {
+            Running parts[STATES_AT_ONCE];
+#pragma unroll
+            for (int i = 0; i < STATES_AT_ONCE; i++) {
+                i64 part = part_of(plan, place, min(at + i * plan.step, end - 1));
+                parts[i] = ((GLOBAL const Running *)earlier)[part];
+            }
+#pragma unroll
+            for (int i = 0; i < STATES_AT_ONCE; i++)
+                if (at + i * plan.step < end) merge(&running, parts[i]);
+        }
         conclude(REDUCING, place, running, item, items);
     }
 }

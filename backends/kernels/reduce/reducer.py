@@ -1,8 +1,8 @@
 """The reducer of the OpenCL and CUDA backends: runs the planned launches on a block."""
 
-import functools
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,16 +10,15 @@ from equikern.backends.kernels.device import Buffer, KernelDevice
 from equikern.backends.kernels.launch import Launcher
 from equikern.backends.kernels.reduce import plans, programs
 from equikern.backends.kernels.reduce.keyed import tally_groups
-from equikern.backends.kernels.reduce.plans import Launch, Placed, Planner, Request
+from equikern.backends.kernels.reduce.plans import Placed, Planner, Request
 from equikern.backends.kernels.reduce.reports import read_tally
+from equikern.backends.kernels.reduce.station import Flags, Station, Summary
 from equikern.core.devices import Array, Capabilities
 from equikern.core.formulas import Formula
 from equikern.core.jobs import Estimate
 from equikern.core.options import Options
 from equikern.core.reduce import MAX_LENGTH, Block, Keyed, ReductionJob, Tally, needs_of
 
-_SLOTS = {"mean": 1, "var": 2, "std": 2, "min": 3, "max": 4, "argmin": 5, "argmax": 6, "count": 7}
-"""Each statistic's place among the result buffers of plan.h; 0 for the others."""
 _WORD = np.dtype(np.int64)
 
 _COMPILE_SECONDS = 0.3
@@ -29,38 +28,8 @@ _SECONDS_EACH = {"quick": 8e-10, "exact": 6e-9}
 """For a value, on one core of a CPU."""
 
 
-class Station:
-    """Where launches go: a device, or its twin in the context of a user's array."""
-
-    def __init__(self, planner: Planner) -> None:
-        self.planner, self.device = planner, planner.launcher.device
-        self.quick = functools.lru_cache(maxsize=256)(planner.quick)
-        self.exact = functools.lru_cache(maxsize=256)(planner.exact)
-        self._clear_flags: list[Buffer] = []
-        """Kept for the next call, since clearing them would take another trip to the device."""
-
-    def run(
-        self, launches: Sequence[Launch], values: Buffer, mask: Buffer, results: Sequence[Buffer]
-    ) -> tuple[Buffer, bool, bool]:
-        """The last launch's words, whether some outputs are in doubt, and whether it declined."""
-        device = self.device
-        try:
-            flags = self._clear_flags.pop()
-        except IndexError:
-            flags = device.upload(np.zeros(2, np.int32))
-        earlier = flags  # any buffer will do for one that is not used
-        slots = [flags if result is None else result for result in results]
-        for kernel, geometry, plan, words in launches:
-            states = device.empty(words, _WORD) if words else flags
-            kernel.launch(geometry, (plan, values, mask, earlier, states, flags, *slots))
-            earlier = states
-        doubted, declined = device.download(flags).tolist()
-        if not (doubted or declined):
-            self._clear_flags.append(flags)
-        return earlier, doubted, declined
-
-
 class KernelReducer(ABC):
+    _flags: type[Flags] = Flags
     keeps_subnormals = True
     wide_atomics = True
     """Whether the device's atomics take 64 bits."""
@@ -91,31 +60,28 @@ class KernelReducer(ABC):
         return self._own.device.asarray(tally.argmax)
 
     def summarise(self, block: Block) -> Sequence[Array] | None:
-        if not (block.correction.is_integer() and block.correction <= MAX_LENGTH):
+        if not _takes_correction(block):
             return None
         station, values, mask, request = self._prepare(block, partial=False)
-        outer, _, inner = request.shape.sizes
-        results = [station.device.empty(outer * inner, dtype) for dtype in block.dtypes]
-        slots: list[Buffer] = [None] * 8
-        for name, result in zip(block.statistics, results, strict=True):
-            slots[_SLOTS.get(name, 0)] = result
-        quick, doubted, declined = station.quick(request), True, False
-        if quick:
-            _, doubted, declined = station.run(quick, values, mask, slots)
-        if doubted and not declined:
-            _, _, declined = station.run(station.exact(request, bool(quick)), values, mask, slots)
-        return None if declined else [self._hand_over(each, block.values) for each in results]
+        shape = (request.shape.sizes[0] * request.shape.sizes[2],)
+        summary = station.summary(request)
+        results = summary.run(values, mask, lambda each: self._hand_over(each, shape, block.values))
+        return results and list(map(_fetched, results))
+
+    def prepare(
+        self, block: Block, shape: tuple[int, ...]
+    ) -> Callable[[Any], Sequence[Array] | None] | None:
+        if not _takes_correction(block):
+            return None
+        station, _, _, request = self._prepare(block, partial=False)
+        return self._repeater(station.summary(request), shape)
 
     def tally(self, block: Block) -> Tally:
         station, values, mask, request = self._prepare(block, partial=True)
-        quick, doubted, words = station.quick(request), True, None
-        if quick:
-            words, doubted, _ = station.run(quick, values, mask, [None] * 8)
-        if doubted:
-            words, _, _ = station.run(station.exact(request, False), values, mask, [None] * 8)
+        words, quick = station.summary(request).tally(values, mask)
         outer, _, inner = request.shape.sizes
         rows = station.device.download(words).reshape(-1, outer * inner)
-        return read_tally(rows, request.shape.dtype, needs_of(block.statistics), not doubted)
+        return read_tally(rows, request.shape.dtype, needs_of(block.statistics), quick)
 
     def tally_by_key(self, keyed: Keyed) -> Tally:
         station = self._station_for(keyed.values, keyed.keys)
@@ -144,7 +110,7 @@ class KernelReducer(ABC):
             launcher.launch(kernel, groups, step, buffer, earlier, results, start)
             earlier, parts = results, runs
         device.finish()
-        return self._hand_over(earlier, values)
+        return _fetched(self._hand_over(earlier, (earlier.size,), values))
 
     def _prepare(self, block: Block, partial: bool) -> tuple[Station, Buffer, Buffer, Request]:
         station, mask = self._station_for(block.values), None
@@ -171,7 +137,7 @@ class KernelReducer(ABC):
 
     def _station_on(self, device: KernelDevice) -> Station:
         launcher = Launcher(device, self._capabilities, self._options)
-        return Station(Planner(launcher, self._capabilities, self.keeps_subnormals))
+        return Station(Planner(launcher, self._capabilities, self.keeps_subnormals), self._flags)
 
     def _station_for(self, *arrays: Array) -> Station:
         return self._own
@@ -180,5 +146,23 @@ class KernelReducer(ABC):
     def _place(self, array: Array, station: Station) -> Placed: ...
 
     @abstractmethod
-    def _hand_over(self, result: Buffer, values: Array) -> Array:
-        """A finished result, in the form that goes with `values`."""
+    def _hand_over(self, result: Buffer, shape: tuple[int, ...], values: Array) -> Array:
+        """A result, which may not be complete yet, in the form that goes with `values`.
+
+        For values on the host, that may be the buffer itself.
+        """
+
+    @abstractmethod
+    def _repeater(
+        self, summary: Summary, shape: tuple[int, ...]
+    ) -> Callable[[Any], Sequence[Array] | None]:
+        """Runs `summary` on a user's array, unless that lies in another place."""
+
+
+def _takes_correction(block: Block) -> bool:
+    return block.correction.is_integer() and block.correction <= MAX_LENGTH
+
+
+def _fetched(result: Array) -> Array:
+    """A bare buffer as NumPy's."""
+    return result if hasattr(result, "reshape") else np.asarray(result)

@@ -1,96 +1,10 @@
-// The state of a quick pass over values of one format, and how it takes in one more: in scalars,
-// or in vectors of LANES. Sums are kept in float64, with a bound on what rounding has lost.
+// The state of a quick pass, and how it takes in one more value.
 //
-// The host defines KIND and BYTES, the format; which of SUMS, SQUARES and NONZEROS to keep, and how
-// many EXTREMES; SKIPS, if values may be left out; and WIDE, if sums need more than one float64.
+// The host defines which of SUMS, SQUARES and NONZEROS to keep, and how many EXTREMES; SKIPS, if
+// values may be left out; and WIDE, if sums need more than one float64.
 
-#define IS_FLOAT (KIND == 3)
-#define PASTE(a, b) a##b
-#define JOIN(a, b) PASTE(a, b)
-#define SIZED(stem) JOIN(stem, BITS)
-
-#if IS_FLOAT && BYTES == 8
-typedef double Element;
-#elif IS_FLOAT && BYTES == 4
-typedef float Element;
-#elif KIND >= 2
-typedef SIZED(i) Element;
-#else
-typedef SIZED(u) Element;
-#endif
-
-// In a vector all fields must be of one width, and so then in the scalars that its lanes become.
-#if SIMD || BYTES == 8
-typedef i64 KeyLane;
-#define MOST_KEY 0x7fffffffffffffffL
-#else
-typedef int KeyLane;
-#define MOST_KEY 0x7fffffff
-#endif
-#define LEAST_KEY (-MOST_KEY - 1)
-#define MAGNITUDE ((KeyLane)(ALL_BITS >> (65 - BITS)))
-
-#if LANES > 1
-typedef JOIN(double, LANES) Wide;
-typedef JOIN(long, LANES) Whole;
-typedef Whole Key, Count;
-#define SIZE_OF(x) JOIN(as_double, LANES)(JOIN(as_long, LANES)(x) & MOST_KEY)
-#else
-typedef double Wide;
-typedef i64 Whole;
-typedef KeyLane Key;
-#if SIMD
-typedef i64 Count;
-#else
-typedef int Count;
-#endif
-#define SIZE_OF(x) fabs(x)
-#endif
-
-// PoCL's fma() is a call.
-#if SIMD && defined(__clang__) && defined(__FMA__)
-#define FUSED_LANE __builtin_fma
-#else
-#define FUSED_LANE fma
-#endif
-#if LANES > 1
-#define FUSED_AT(a, b, c, lane) FUSED_LANE(a.lane, b.lane, c.lane)
-FUNCTION Wide fused(Wide a, Wide b, Wide c) {
-    return (Wide)(FUSED_AT(a, b, c, s0), FUSED_AT(a, b, c, s1), FUSED_AT(a, b, c, s2),
-                  FUSED_AT(a, b, c, s3));
-}
-#else
-#define fused FUSED_LANE
-#endif
-
-FUNCTION double wide_of(Element element) {
-#if IS_FLOAT && BYTES == 2
-    u64 moved = (u64)(element & 0x7fff) << 42, sign = (u64)(element < 0) << 63;
-    int finite = (element & 0x7c00) != 0x7c00;
-    double scaled = double_from_bits(sign | moved | (finite ? 0 : 0x7ff0000000000000UL));
-    return double_product(scaled, 0x1p1008);
-#elif KIND == 0
-    return element != 0;
-#else
-    return element;
-#endif
-}
-
-// An integer's value, or a float's bits with their sign extended.
-FUNCTION KeyLane key_of(Element element) {
-#if IS_FLOAT && BYTES == 8
-    return (i64)double_bits(element);
-#elif IS_FLOAT && BYTES == 4
-    return (int)float_bits(element);
-#elif KIND == 0
-    return element != 0;
-#else
-    return element;
-#endif
-}
-
-// Unsigned integers that fill a key are moved down, to order as signed ones.
-#define KEY_OFFSET (KIND == 1 && BYTES == sizeof(KeyLane) ? LEAST_KEY : 0)
+// NaN has the greatest merit. But for two extremes on a GPU, it is quicker to note it just once.
+#define NOTES_NAN (IS_FLOAT && EXTREMES == 2 && !SIMD)
 
 typedef struct {
     Key merit;
@@ -99,10 +13,10 @@ typedef struct {
 
 typedef struct {
 #if SUMS && IS_FLOAT
-    Wide sum, lost;  // the sum is out by no more than about `lost`
 #if WIDE
-    Wide sum_low;
+    Wide sum;
 #endif
+    Bounded rest;  // what `sum` has rounded off; or without that, the whole sum
 #if BYTES == 8
     Wide shrunk;  // the sum of values too small to overflow: not finite only if one of them is not
 #endif
@@ -117,6 +31,9 @@ typedef struct {
 #endif
 #if EXTREMES
     Extreme extremes[EXTREMES];
+#endif
+#if NOTES_NAN
+    Count first_nan;
 #endif
 #if NONZEROS
     Count nonzero;
@@ -144,47 +61,45 @@ FUNCTION Running start_running(void) {
         fresh.running.extremes[e].index = SKIPS ? NO_INDEX : 0;
     }
 #endif
+#if NOTES_NAN
+    fresh.running.first_nan = NO_INDEX;
+#endif
     return fresh.running;
 }
 
-// Adds x to the sum, and returns exactly what that rounded off.
-FUNCTION Wide two_sum(Wide *sum, Wide x) {
-    Wide before = *sum, after = before + x, taken = after - before;
-    *sum = after;
-    return (before - (after - taken)) + (x - taken);
-}
-
-#if SUMS && IS_FLOAT
-FUNCTION void add_to_sum(Running *running, Wide x) {
-    Wide error = two_sum(&running->sum, x);
-#if WIDE
-    error = two_sum(&running->sum_low, error);
-#endif
-    running->lost += SIZE_OF(error);
-}
-#endif
-
 #define NONE ((Key)(0))
-#define INFINITE_KEY (KeyLane)(BYTES == 8 ? 0x7ff0000000000000L : BYTES == 4 ? 0x7f800000 : 0x7c00)
-#define IS_NAN(key) (IS_FLOAT ? ((key) & MAGNITUDE) > INFINITE_KEY : NONE)
+#if !IS_FLOAT
+#define IS_NAN(key) NONE
+#elif BYTES == 2
+#define IS_NAN(key) (((key) & MAGNITUDE) > 0x7c00)
+#elif BYTES == 4 && LANES == 1
+#define IS_NAN(key) (float_from_bits(key) != float_from_bits(key))
+#else
+#define IS_NAN(key) (given != given)
+#endif
 
 // Which extreme is which: of two the first is the least, and one alone is what is wanted.
 #define IS_LEAST(e) (EXTREMES == 2 ? (e) == 0 : WANTS(MIN) | WANTS(ARGMIN))
 
 // `kept` is as a comparison gives it. Squares that are not WIDE are of the distance from `origin`.
-FUNCTION void take(Plan plan, Running *running, Wide x, Key key, Key kept, int index, Wide origin) {
-    Wide zero = 0;
+FUNCTION void take(Plan plan, Running *running, Wide given, Key key, Key kept, int index, Wide origin) {
 #if SKIPS
     if (plan.skipna) kept &= IS_NAN(key) == NONE;
     running->count += kept & 1;
 #endif
-    x = kept ? x : zero;
+#if SQUARES || (SUMS && IS_FLOAT)
+    Wide zero = 0, x = kept ? given : zero;
+#endif
 #if NONZEROS
     running->nonzero += kept & ((IS_FLOAT ? key & MAGNITUDE : key) != NONE) & 1;
 #endif
 
 #if SUMS && IS_FLOAT
-    add_to_sum(running, x);
+#if WIDE
+    add_bounded(&running->rest, two_sum(&running->sum, x));
+#else
+    add_bounded(&running->rest, x);
+#endif
 #if BYTES == 8
     running->shrunk = fused(x, zero + 0x1p-64, running->shrunk);
 #endif
@@ -205,17 +120,23 @@ FUNCTION void take(Plan plan, Running *running, Wide x, Key key, Key kept, int i
     running->squares_lost += running->squares;
 #endif
 
+#if NOTES_NAN
+    if (kept && IS_NAN(key)) running->first_nan = min(running->first_nan, index);
+#endif
 #if EXTREMES
 #if IS_FLOAT
-    Key rank = key < NONE ? key ^ MAGNITUDE : key;
+    Key rank = key ^ (key >> (8 * sizeof(KeyLane) - 1) & MAGNITUDE);
 #else
     Key rank = key ^ (KeyLane)KEY_OFFSET;
 #endif
 #pragma unroll
     for (int e = 0; e < EXTREMES; e++) {
         Extreme *best = running->extremes + e;
-        Key merit = IS_NAN(key) ? NONE + MOST_KEY : rank ^ (KeyLane)(-(IS_LEAST(e))),
-            better = merit > best->merit;
+        Key merit = rank ^ (KeyLane)(-(IS_LEAST(e)));
+#if !NOTES_NAN
+        merit = IS_NAN(key) ? NONE + MOST_KEY : merit;
+#endif
+        Key better = merit > best->merit;
 #if SKIPS
         better |= best->index == NO_INDEX;
 #endif

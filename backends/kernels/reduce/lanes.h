@@ -1,0 +1,90 @@
+// The types in which the quick pass works on values of one format: scalars, or vectors of LANES.
+// The host defines the format's KIND, BYTES and BITS.
+
+#define IS_FLOAT (KIND == 3)
+#define PASTE(a, b) a##b
+#define JOIN(a, b) PASTE(a, b)
+#define SIZED(stem) JOIN(stem, BITS)
+
+#if IS_FLOAT && BYTES == 8
+typedef double Element;
+#elif IS_FLOAT && BYTES == 4
+typedef float Element;
+#elif KIND >= 2
+typedef SIZED(i) Element;
+#else
+typedef SIZED(u) Element;
+#endif
+
+// In a vector all fields must be of one width, and so then in the scalars that its lanes become.
+#if SIMD || BYTES == 8
+typedef i64 KeyLane;
+#define MOST_KEY 0x7fffffffffffffffL
+#else
+typedef int KeyLane;
+#define MOST_KEY 0x7fffffff
+#endif
+#define LEAST_KEY (-MOST_KEY - 1)
+#define MAGNITUDE ((KeyLane)(ALL_BITS >> (65 - BITS)))
+
+#if LANES > 1
+typedef JOIN(double, LANES) Wide;
+typedef JOIN(long, LANES) Whole;
+typedef Whole Key, Count;
+#define SIZE_OF(x) JOIN(as_double, LANES)(JOIN(as_long, LANES)(x) & MOST_KEY)
+#else
+typedef double Wide;
+typedef i64 Whole;
+typedef KeyLane Key;
+#if SIMD
+typedef i64 Count;
+#else
+typedef int Count;
+#endif
+#define SIZE_OF(x) fabs(x)
+#endif
+
+// PoCL's fma() is a call.
+#if SIMD && defined(__clang__) && defined(__FMA__)
+#define FUSED_LANE __builtin_fma
+#else
+#define FUSED_LANE fma
+#endif
+#if LANES > 1
+#define FUSED_AT(a, b, c, lane) FUSED_LANE(a.lane, b.lane, c.lane)
+FUNCTION Wide fused(Wide a, Wide b, Wide c) {
+    return (Wide)(FUSED_AT(a, b, c, s0), FUSED_AT(a, b, c, s1), FUSED_AT(a, b, c, s2),
+                  FUSED_AT(a, b, c, s3));
+}
+#else
+#define fused FUSED_LANE
+#endif
+
+FUNCTION double wide_of(Element element) {
+#if IS_FLOAT && BYTES == 2
+    u64 moved = (u64)(element & 0x7fff) << 42, sign = (u64)(element < 0) << 63;
+    int finite = (element & 0x7c00) != 0x7c00;
+    double scaled = double_from_bits(sign | moved | (finite ? 0 : 0x7ff0000000000000UL));
+    return double_product(scaled, 0x1p1008);
+#elif KIND == 0
+    return element != 0;
+#else
+    return element;
+#endif
+}
+
+// An integer's value, or a float's bits with their sign extended.
+FUNCTION KeyLane key_of(Element element) {
+#if IS_FLOAT && BYTES == 8
+    return (i64)double_bits(element);
+#elif IS_FLOAT && BYTES == 4
+    return (int)float_bits(element);
+#elif KIND == 0
+    return element != 0;
+#else
+    return element;
+#endif
+}
+
+// Unsigned integers that fill a key are moved down, to order as signed ones.
+#define KEY_OFFSET (KIND == 1 && BYTES == sizeof(KeyLane) ? LEAST_KEY : 0)
