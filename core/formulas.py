@@ -89,7 +89,9 @@ class _Symbol(NDArrayOperatorsMixin):
 
     def __array_function__(self, function: Any, types: Any, inputs: Any, options: Any) -> Any:
         if function is np.clip and len(inputs) == 3 and not options:
-            return np.minimum(np.maximum(inputs[0], inputs[1]), inputs[2])
+            value, least, most = inputs
+            value = value if least is None else np.maximum(value, least)
+            return value if most is None else np.minimum(value, most)
         if function is not np.where or len(inputs) != 3:
             raise TypeError(f"a traced function cannot call np.{function.__name__} so")
         dtype = _computed(np.result_type(*(getattr(each, "dtype", each) for each in inputs[1:])))

@@ -1,34 +1,24 @@
 """Numbers the keys of `ek.reduce_by_key` in sorted order."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from equikern.core.errors import InputError
+from equikern.core.errors import InputError, summarise
 
 _REMEDY = "Give integers, or strings; and no key may be missing."
 
 
 def number_strings(keys: Any) -> tuple[np.ndarray, np.ndarray] | None:
     """The distinct keys, sorted, and each key's place among them; or None, for numbers."""
-    dtype, codes = getattr(keys, "dtype", None), None
-    if isinstance(keys, list | tuple):
-        if not any(isinstance(key, str | bytes) for key in keys):
-            return None
-        entries = list(keys)
-    elif hasattr(keys, "dictionary_encode"):  # pyarrow's
-        if np.asarray(keys[:0]).dtype.kind != "O":
-            return None
-        encoded = keys.dictionary_encode()
-        encoded = encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
-        entries, codes = encoded.dictionary.to_pylist(), np.asarray(encoded.indices.fill_null(-1))
-    elif getattr(dtype, "kind", "") not in ("O", "S", "T", "U") or np.ndim(keys) != 1:
+    try:
+        listed = _entries(keys)
+    except (TypeError, NotImplementedError) as error:
+        raise InputError(f"keys cannot be compared: {summarise(error)}", _REMEDY) from None
+    if listed is None:
         return None
-    elif hasattr(keys, "factorize"):  # pandas'
-        codes, found = keys.factorize()
-        entries = found.tolist()
-    else:
-        entries = keys.tolist()
+    entries, codes = listed
     if codes is not None and codes.size and codes.min() < 0:
         raise InputError(f"keys[{codes.argmin()}] is missing", _REMEDY)
     distinct = _sorted(entries, codes)
@@ -36,7 +26,7 @@ def number_strings(keys: Any) -> tuple[np.ndarray, np.ndarray] | None:
     numbers = np.fromiter(map(places.__getitem__, entries), np.int32, len(entries))
     if codes is not None:
         numbers = numbers[codes]
-    return np.array(distinct, dtype if isinstance(keys, np.ndarray) else object), numbers
+    return np.array(distinct, keys.dtype if isinstance(keys, np.ndarray) else object), numbers
 
 
 def check_integers(dtype: np.dtype, mask: np.ndarray | None) -> None:
@@ -46,9 +36,36 @@ def check_integers(dtype: np.dtype, mask: np.ndarray | None) -> None:
         raise InputError(f"keys[{mask.argmax()}] is missing", _REMEDY)
 
 
+def _entries(keys: Any) -> tuple[list[Any], np.ndarray | None] | None:
+    """Python's objects; and each key's place among them, where a library has found those."""
+    if isinstance(keys, list | tuple):
+        kinds = set(map(type, keys))
+        if kinds == {int}:  # those that no dtype holds are numbered as strings are
+            least, most = min(keys), max(keys)
+            fit = least >= -(2**63) and most < (2**63 if least < 0 else 2**64)
+            return None if fit else (list(keys), None)
+        worded = any(issubclass(kind, str | bytes | None) for kind in kinds)
+        return (list(keys), None) if worded else None
+    if hasattr(keys, "dictionary_encode"):  # pyarrow's
+        if np.asarray(keys[:0]).dtype.kind != "O":
+            return None
+        encoded = keys.dictionary_encode()
+        encoded = encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
+        # Widened first, since unsigned indices cannot hold the -1.
+        codes = np.asarray(encoded.indices.cast("int64").fill_null(-1))
+        return encoded.dictionary.to_pylist(), codes
+    kind = getattr(getattr(keys, "dtype", None), "kind", "")
+    if kind not in ("O", "S", "T", "U") or np.ndim(keys) != 1:
+        return None
+    if hasattr(keys, "factorize"):  # pandas'
+        codes, found = keys.factorize()
+        return found.tolist(), codes
+    return keys.tolist(), None
+
+
 def _sorted(entries: list[Any], codes: np.ndarray | None) -> list[Any]:
     kinds = set(map(type, entries))
-    family = next((f for f in (bytes, int) if entries and isinstance(entries[0], f)), str)
+    family = next((f for f in (bytes, Integral) if entries and isinstance(entries[0], f)), str)
     if not all(issubclass(kind, family) for kind in kinds):
         place = next(at for at, entry in enumerate(entries) if not isinstance(entry, family))
         row = place if codes is None else int((codes == place).argmax())

@@ -18,9 +18,13 @@ _ROUNDING = {4: 1e-6, 8: 1e-10}
 """By a float's bytes. The work is in float64, but float32 has rounded the constants."""
 
 
-def check_laws(formula: Formula, identity: np.generic) -> None:
+def check_laws(formula: Formula, identity: np.generic, given: np.dtype) -> None:
+    """`given` is the type of the user's values, which may be narrower than the formula's."""
     (dtype,) = formula.dtypes
-    a, b, c = _samples(dtype)
+    samples = _samples(dtype)
+    nearby = np.array(_around(identity.item(), given), samples.dtype)
+    a, b, c = np.concatenate([samples, np.tile(nearby, (3, 1))], axis=1)
+    drawn = np.arange(len(a)) < samples.shape[1]
     e = np.full(a.shape, identity, a.dtype)
 
     def f(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -46,7 +50,7 @@ def check_laws(formula: Formula, identity: np.generic) -> None:
             "Values are combined in pairs, so give one for which the grouping does not matter.",
             left,
             right,
-            np.isfinite(left) & np.isfinite(right),  # a pole is no fault
+            drawn & np.isfinite(left) & np.isfinite(right),  # a pole is no fault
         )
         # An operator may normalise its values, as max(abs(a), abs(b)) does: so f(e, a) need not
         # be a. It is enough that the identity changes no result, wherever it is put in.
@@ -58,6 +62,17 @@ def check_laws(formula: Formula, identity: np.generic) -> None:
             ("f({e}, {e}) is {left}", f(e, e), e),
         ):
             require(opening + law, remedy, left, right, True)
+
+
+def _around(identity: Any, given: np.dtype) -> list[Any]:
+    """Values on each side of the identity. Only these show that 1e9 is none for a minimum."""
+    if given.kind == "b" or not math.isfinite(identity):
+        return []
+    if given.kind == "f":
+        most = float(np.finfo(given).max)
+        return [value for value in (identity / 2, identity * 2) if abs(value) <= most]
+    limits, whole = np.iinfo(given), int(identity)
+    return [value for value in (whole - 1, whole + 1) if limits.min <= value <= limits.max]
 
 
 def _samples(dtype: np.dtype) -> np.ndarray:

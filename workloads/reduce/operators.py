@@ -60,7 +60,7 @@ def traced(operator: Operator, dtype: np.dtype) -> Traced:
     if dtype not in operator._traced:
         formula, result_dtype = _settle(operator._function, dtype)
         identity = _identity_in(operator._identity, formula.dtypes[0])
-        check_laws(formula, identity)
+        check_laws(formula, identity, dtype)
         operator._traced[dtype] = Traced(formula, identity, result_dtype)
     return operator._traced[dtype]
 
