@@ -1,7 +1,7 @@
 """`equikern implied`."""
 
 from equikern.cli import option_flags as flags
-from equikern.cli.terminal import BackendOption, FormatOption
+from equikern.cli.terminal import BackendOption, FormatOption, OutOption
 
 
 def implied(
@@ -19,7 +19,7 @@ def implied(
     dtype: flags.Dtype = "float64",
     backend: BackendOption = None,
     form: FormatOption = None,
-    out: flags.Out = None,
+    out: OutOption = None,
 ) -> None:
     """Find the implied volatilities of a file of options.
 

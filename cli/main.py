@@ -10,6 +10,7 @@ from equikern.cli.devices import devices
 from equikern.cli.implied import implied
 from equikern.cli.new_plugin import new_plugin
 from equikern.cli.price import price
+from equikern.cli.reduce import reduce
 from equikern.cli.terminal import note
 from equikern.core.errors import EquikernError
 
@@ -21,6 +22,7 @@ app = typer.Typer(
 )
 app.command()(price)
 app.command()(implied)
+app.command()(reduce)
 app.command()(devices)
 app.command()(check)
 app.command("new-plugin")(new_plugin)

@@ -32,7 +32,6 @@ Steps = Annotated[int | None, typer.Option(help="1 to 100000; by default 1000.")
 Tree = Annotated[str | None, typer.Option(help=f"crr (default), {', '.join(TREES[1:])}.")]
 Refine = Annotated[str | None, typer.Option(help="none (default), smooth or richardson.")]
 Dtype = Annotated[str, typer.Option(help="float64 or float32.")]
-Out = Annotated[Path | None, typer.Option(help="Write to this .csv or .json file.")]
 
 
 def run_file(

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from equikern.cli import option_flags as flags
-from equikern.cli.terminal import BackendOption, FormatOption
+from equikern.cli.terminal import BackendOption, FormatOption, OutOption
 
 
 def price(
@@ -25,7 +25,7 @@ def price(
     dtype: flags.Dtype = "float64",
     backend: BackendOption = None,
     form: FormatOption = None,
-    out: flags.Out = None,
+    out: OutOption = None,
 ) -> None:
     """Price a file of options.
 

@@ -23,8 +23,11 @@ _LINE_SECONDS = 5.0
 _INTERRUPTED = 130
 
 
-def run_with_progress(job: Callable[[Progress], T], total: int, label: str) -> T:
-    """`job` runs on another thread, so that Ctrl-C need not wait for a compiler or a kernel."""
+def run_with_progress(job: Callable[[Progress], T], total: int | None, label: str) -> T:
+    """`job` runs on another thread, so that Ctrl-C need not wait for a compiler or a kernel.
+
+    `total` is None for a job that cannot count its work.
+    """
     outcome: Future[T] = Future()
     done = 0
 
@@ -50,7 +53,7 @@ def run_with_progress(job: Callable[[Progress], T], total: int, label: str) -> T
 
 
 def _watch_with_bar(
-    ends_within: Callable[[float], bool], done: Callable[[], int], total: int, label: str
+    ends_within: Callable[[float], bool], done: Callable[[], int], total: int | None, label: str
 ) -> None:
     columns = (*bars.Progress.get_default_columns(), bars.MofNCompleteColumn())
     with bars.Progress(*columns, console=Console(stderr=True), transient=True) as display:
@@ -60,9 +63,9 @@ def _watch_with_bar(
 
 
 def _watch_with_lines(
-    ends_within: Callable[[float], bool], done: Callable[[], int], total: int, label: str
+    ends_within: Callable[[float], bool], done: Callable[[], int], total: int | None, label: str
 ) -> None:
     while True:
-        note(f"{label}: {done():,} of {total:,}")
+        note(label if total is None else f"{label}: {done():,} of {total:,}")
         if ends_within(_LINE_SECONDS):
             return

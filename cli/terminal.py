@@ -3,13 +3,13 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import pyarrow as pa
 import typer
 
 from equikern.core.errors import InputError
-from equikern.tables.writing import Format, printable, whole_file, write_table
+from equikern.tables.writing import Format, printable, whole_file, write_cell, write_table
 
 FormatOption = Annotated[
     Format | None,
@@ -18,6 +18,7 @@ FormatOption = Annotated[
 BackendOption = Annotated[
     str | None, typer.Option(help="A backend or device, as `equikern devices` lists them.")
 ]
+OutOption = Annotated[Path | None, typer.Option(help="Write to this .csv or .json file.")]
 
 _SUFFIXES = {".csv": Format.CSV, ".json": Format.JSON, "": Format.CSV}
 
@@ -37,13 +38,21 @@ def choose_format(form: Format | None, out: Path | None = None) -> Format:
     return form or _SUFFIXES[out.suffix.lower()]
 
 
-def emit(table: pa.Table, form: Format, out: Path | None = None) -> None:
+def emit(
+    result: pa.Table | pa.Scalar, form: Format, out: Path | None = None, exact: bool = False
+) -> None:
+    def write(stream: TextIO) -> None:
+        if isinstance(result, pa.Table):
+            write_table(result, stream, form, exact)
+        else:
+            write_cell(result, stream, form)
+
     if out is not None:
         with whole_file(out) as stream:
-            write_table(table, stream, form)
+            write(stream)
         return
     try:
-        write_table(table, sys.stdout, form)
+        write(sys.stdout)
         sys.stdout.flush()
     except (OSError, UnicodeEncodeError) as error:
         # Python flushes again at exit, and would complain of the same thing.

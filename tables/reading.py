@@ -2,6 +2,8 @@
 
 import csv
 import io
+import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,10 @@ MAX_FILE_BYTES = 2**30
 """The whole file is held in memory."""
 MAX_COLUMNS = 1024
 
+_OTHER_SEPARATORS = {b";": "semicolons", b"\t": "tabs", b"|": "bars"}
+_OPENING_BYTES = 2**16
+"""Enough of a file to see its separator in."""
+
 
 def read_csv(path: Path) -> Sheet:
     """The first line is the header. Empty lines are passed over; ragged rows are kept."""
@@ -26,12 +32,81 @@ def read_csv(path: Path) -> Sheet:
         ragged[row.number - 2] = row.text
         return "skip"
 
+    sheet = _with_ragged_rows(str(path), _below_header(_parse(path, content, set_aside)), ragged)
+    if b'"' in content:
+        _check_quotes(sheet, content)
+    return sheet
+
+
+def read_grid(path: Path, header: bool = True) -> Sheet:
+    """Like `read_csv`, but it refuses ragged rows. With no header, columns are named 1, 2, 3..."""
+    content = _read_utf8(path)
+    _check_separator(path, content)
+    ragged: list[arrow_csv.InvalidRow] = []
+
+    def stop(row: arrow_csv.InvalidRow) -> str:
+        if not row.text.strip():
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    try:
+        table = _parse(path, content, stop)
+    except InputError:
+        if not ragged:
+            raise
+        row = ragged[0]
+        cells, width = row.actual_columns, row.expected_columns
+        raise InputError(
+            f"row {row.number - header:,} of {path} ends at column {cells}, and the first line at "
+            f"column {width}: {row.text[:80]!r}",
+            "Look for a title above the header, a comma or an open quote in a cell, or a file that "
+            "was cut short.",
+        ) from None
+    if table.num_columns == 1:  # where a spreadsheet writes an empty cell as an empty line
+        table = _parse(path, content.strip(b"\r\n") + b"\n", stop, empty_lines=True)
+    numbered = [str(place + 1) for place in range(table.num_columns)]
+    sheet = Sheet(str(path), _below_header(table) if header else table.rename_columns(numbered))
+    if b'"' in content:
+        _check_quotes(sheet, content)
+    return sheet
+
+
+def _check_separator(path: Path, content: bytes) -> None:
+    """Split at its decimal commas, such a file could pass for a table of other numbers."""
+    unquoted = re.sub(rb'"[^"]*"', b"text", content[:_OPENING_BYTES])
+    lines = (
+        re.sub(rb",\t+", b",", unquoted).strip(b"\r\n").splitlines()[:2]
+    )  # those tabs are padding
+    for separator, name in _OTHER_SEPARATORS.items():
+        if lines and all(separator in line.rstrip() for line in lines):
+            raise InputError(
+                f"{path} is separated by {name}",
+                "Save it with commas between cells, and with decimal points.",
+            )
+
+
+def _below_header(table: pa.Table) -> pa.Table:
+    return table.slice(1).rename_columns([column[0].as_py() for column in table.columns])
+
+
+def _parse(
+    path: Path,
+    content: bytes,
+    on_ragged: Callable[[arrow_csv.InvalidRow], str],
+    empty_lines: bool = False,
+) -> pa.Table:
+    """Every line, the first too, as text."""
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(content),
             # One thread, or pyarrow cannot number the rows.
             arrow_csv.ReadOptions(autogenerate_column_names=True, use_threads=False),
-            arrow_csv.ParseOptions(newlines_in_values=True, invalid_row_handler=set_aside),
+            arrow_csv.ParseOptions(
+                newlines_in_values=True,
+                ignore_empty_lines=not empty_lines,
+                invalid_row_handler=on_ragged,
+            ),
             arrow_csv.ConvertOptions(
                 column_types={f"f{place}": pa.string() for place in range(MAX_COLUMNS)}
             ),
@@ -45,11 +120,7 @@ def read_csv(path: Path) -> Sheet:
         raise InputError(
             f"{path} has {table.num_columns:,} columns", f"The limit is {MAX_COLUMNS}."
         )
-    table = table.slice(1).rename_columns([column[0].as_py() for column in table.columns])
-    sheet = _with_ragged_rows(str(path), table, ragged)
-    if b'"' in content:
-        _check_quotes(sheet, content)
-    return sheet
+    return table
 
 
 def _check_quotes(sheet: Sheet, content: bytes) -> None:

@@ -1,13 +1,13 @@
 """A table in memory, and its cells as numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+DECIMAL = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
 
 @dataclass(frozen=True)
@@ -22,9 +22,22 @@ class Sheet:
 
 def parse_numbers(cells: pa.ChunkedArray) -> np.ndarray:
     """Plain decimal numbers as float64, with NaN for any other text."""
-    plain = pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, "nan")
+    plain = pc.if_else(pc.match_substring_regex(cells, DECIMAL), cells, "nan")
     numbers: np.ndarray = plain.cast(pa.float64()).to_numpy()
     return numbers
+
+
+def interleave(arrays: Sequence[pa.Array]) -> pa.Array:
+    """The first entry of each, then the second, and so on. Each keeps its own type."""
+    kinds = list(dict.fromkeys(array.type for array in arrays))
+    codes = np.array([kinds.index(array.type) for array in arrays], np.int8)
+    length = len(arrays[0])
+    starts = [length * np.count_nonzero(codes[:place] == code) for place, code in enumerate(codes)]
+    offsets = pa.array(np.add.outer(np.arange(length), starts).reshape(-1), pa.int32())
+    children = [pa.concat_arrays([a for a in arrays if a.type == kind]) for kind in kinds]
+    if len(kinds) == 1:
+        return children[0].take(offsets)
+    return pa.UnionArray.from_dense(pa.array(np.tile(codes, length)), offsets, children)
 
 
 def append_columns(table: pa.Table, added: Mapping[str, pa.Array]) -> pa.Table:

@@ -25,7 +25,8 @@ class Format(StrEnum):
     JSON = "json"
 
 
-def write_table(table: pa.Table, stream: TextIO, form: Format) -> None:
+def write_table(table: pa.Table, stream: TextIO, form: Format, exact: bool = False) -> None:
+    """Floats read back to the same bits; but aligned ones have six decimals, unless `exact`."""
     if form is Format.CSV:
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow(table.column_names)
@@ -33,7 +34,16 @@ def write_table(table: pa.Table, stream: TextIO, form: Format) -> None:
     elif form is Format.JSON:
         _write_json(table, stream)
     else:
-        _write_aligned(table, stream)
+        _write_aligned(table, stream, "" if exact else ".6f")
+
+
+def write_cell(cell: pa.Scalar, stream: TextIO, form: Format) -> None:
+    """One number, exactly, on a line of its own."""
+    value = cell.as_py()
+    if form is Format.JSON:
+        stream.write(f"{json.dumps(_for_json(value))}\n")
+    else:
+        stream.write(f"{'' if value is None else value}\n")
 
 
 def printable(text: str) -> str:
@@ -76,27 +86,39 @@ def _write_json(table: pa.Table, stream: TextIO) -> None:
         keys.append(name)
     stream.write("[")
     for place, row in enumerate(_rows(table)):
-        cells = (str(c) if isinstance(c, float) and math.isinf(c) else c for c in row)
-        record = json.dumps(dict(zip(keys, cells, strict=True)), ensure_ascii=False)
+        record = json.dumps(dict(zip(keys, map(_for_json, row), strict=True)), ensure_ascii=False)
         stream.write(f"{',' * (place > 0)}\n{record}")
     stream.write("\n]\n")
 
 
-def _write_aligned(table: pa.Table, stream: TextIO) -> None:
+def _for_json(cell: Any) -> Any:
+    """JSON has no NaN or infinity, and null stands for an empty cell."""
+    return str(cell) if isinstance(cell, float) and not math.isfinite(cell) else cell
+
+
+def _write_aligned(table: pa.Table, stream: TextIO, floats: str) -> None:
     """Columns are never cut or wrapped, since half a number is a wrong number."""
 
     def lines() -> Iterator[list[str]]:
         yield [printable(name) for name in table.column_names]
         for row in _rows(table):
             yield [
-                f"{c:.6f}" if isinstance(c, float) else "" if c is None else printable(str(c))
+                format(c, floats)
+                if isinstance(c, float)
+                else ""
+                if c is None
+                else printable(str(c))
                 for c in row
             ]
 
     widths = [0] * table.num_columns
     for line in lines():
         widths = list(map(max, widths, map(len, line)))
-    aligners = [str.rjust if pa.types.is_floating(t) else str.ljust for t in table.schema.types]
+    numeric = (pa.types.is_floating, pa.types.is_integer, pa.types.is_union)
+    aligners = [
+        str.rjust if any(test(kind) for test in numeric) else str.ljust
+        for kind in table.schema.types
+    ]
     for line in lines():
         cells = (fit(cell, width) for fit, cell, width in zip(aligners, line, widths, strict=True))
         stream.write("  ".join(cells).rstrip() + "\n")

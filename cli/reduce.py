@@ -1,0 +1,80 @@
+"""`equikern reduce`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from equikern.cli.progress import run_with_progress
+from equikern.cli.terminal import BackendOption, FormatOption, OutOption, choose_format, emit, note
+from equikern.core.context import current_setting
+from equikern.core.errors import InputError
+from equikern.workloads.reduce.file_query import OPERATIONS, Query, read_data
+from equikern.workloads.reduce.file_results import count_values, reduce_data
+
+
+def reduce(
+    operation: Annotated[str, typer.Argument(metavar="OP", help=f"{', '.join(OPERATIONS)}.")],
+    file: Annotated[Path, typer.Argument(help="A .npy, CSV or Parquet file.")],
+    axis: Annotated[
+        list[int] | None,
+        typer.Option(help="The axis; in a table, 1 gives a result for each row. Repeatable."),
+    ] = None,
+    column: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this column. Repeatable.")
+    ] = None,
+    by: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Group the rows by this column.")
+    ] = None,
+    skipna: Annotated[bool, typer.Option("--skipna", help="Leave NaN out.")] = False,
+    correction: Annotated[
+        float | None,
+        typer.Option(help="For var, std and describe: 0 (default), or 1 for a sample."),
+    ] = None,
+    dtype: Annotated[
+        str | None, typer.Option(help="For sum and prod: float64 rounds the result to that.")
+    ] = None,
+    header: Annotated[
+        bool | None,
+        typer.Option("--header/--no-header", help="Whether a CSV file's first line has names."),
+    ] = None,
+    backend: BackendOption = None,
+    form: FormatOption = None,
+    out: OutOption = None,
+) -> None:
+    """Reduce an array or a table, with the same answer on every device.
+
+    A table gives a result for each column of numbers, and a .npy file one for the whole array.
+    Empty cells are left out. Indices count from 0.
+    """
+    if by and len(by) > 1:
+        raise InputError("--by is given more than once", "Group by one column.")
+    query = Query(
+        operation=operation.lower(),
+        axes=tuple(axis or ()),
+        columns=tuple(column or ()),
+        by=by[0] if by else None,
+        header=header,
+        skipna=skipna,
+        correction=correction,
+        dtype=dtype,
+        backend=backend,
+    )
+    current_setting(backend)
+    form = choose_format(form, out)
+    if out is not None and out.exists() and file.exists() and out.samefile(file):
+        raise InputError(f"--out would replace {file} with its own summary", "Name another file.")
+    data = run_with_progress(lambda _: read_data(file, query), None, "reading")
+    count = count_values(data)
+    reduced = run_with_progress(lambda tell: reduce_data(data, query, tell), count, "reducing")
+    emit(reduced.result, form, out, exact=True)
+    if isinstance(data, np.ndarray):
+        what = f"{data.dtype.name} of shape {data.shape}"
+    else:
+        for text in data.notes:
+            note(f"note: {text}")
+        width = len(data.columns)
+        what = f"{data.rows:,} row{'s' * (data.rows != 1)}"
+        what += f" of {width:,} column{'s' * (width != 1)}" if width else ""
+    note(f"reduced {what} on {' and '.join(reduced.devices)}")

@@ -1,0 +1,43 @@
+"""Maps a .npy file into memory. Nothing in it is ever unpickled."""
+
+from pathlib import Path
+from tokenize import TokenError
+
+import numpy as np
+from numpy.lib.format import open_memmap
+
+from equikern.core.errors import InputError, summarise
+
+_DAMAGE = (ValueError, TypeError, OverflowError, SyntaxError, TokenError, FloatingPointError)
+"""What NumPy raises, by the part of the file that is damaged."""
+
+
+def map_array(path: Path) -> np.ndarray:
+    """Bools, integers or floats, read-only."""
+    try:
+        with np.errstate(over="raise"):  # in the size, from a damaged shape
+            array: np.memmap = open_memmap(path, mode="r")
+        surplus = path.stat().st_size - array.offset - array.nbytes
+    except OSError as error:
+        raise InputError(f"cannot map {path}: {error.strerror}", "Check the file.") from None
+    except _DAMAGE as error:
+        if "Python objects" in str(error):
+            raise InputError(
+                f"{path} holds pickled Python objects, which are never loaded",
+                "Save an array of numbers.",
+            ) from None
+        raise InputError(
+            f"{path} is cut short, damaged or no .npy file ({summarise(error)[:200]})",
+            "Write or copy it again.",
+        ) from None
+    if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+        raise InputError(
+            f"{path} has the dtype {array.dtype}",
+            "Save bools, integers, or float16, float32 or float64; or records as Parquet.",
+        )
+    if surplus:
+        raise InputError(
+            f"{path} has {surplus:,} bytes after its array of shape {array.shape}",
+            "It is damaged, or holds several arrays: save one to a file.",
+        )
+    return array

@@ -1,0 +1,174 @@
+"""Reads a column's cells as numbers or as keys. No cell is guessed at."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from equikern.core.errors import InputError
+from equikern.tables.table import DECIMAL
+
+_INTEGER = r"^[+-]?[0-9]+$"
+_NOT_FINITE = r"^[+-]?(?i:nan|inf|infinity)$"
+_BOOL = r"^(?i:true|false)$"
+_PADDED = r"^0[0-9]+$"
+_PLAIN_INTEGER = r"^(0|-?[1-9][0-9]*)$"
+_DRESSED = (
+    r"^['(]?[-+\x{2212}]?\p{Sc}?\s?[-+\x{2212}]?[.,]?\p{Nd}[\p{Nd},._'\x{2019}\p{Zs}]*"
+    r"([eE][-+]?[0-9]+)?[%\p{Sc}]?[-)]?$"
+)
+"""A number as people write it: 1,204 or $5.20 or 20%."""
+_DOTTED_DATE = r"^([0-9]{1,2}\.[0-9]{1,2}\.[0-9]{2,4}|[0-9]{4}\.[0-9]{1,2}\.[0-9]{1,2})$"
+_MOST_COMPARED = 100_000
+"""Distinct keys. Beyond this, looking for two that are alike would take longer than the job."""
+_WHOLE_FLOATS = 2**53
+"""Up to here a float64 holds every integer."""
+
+
+@dataclass(frozen=True)
+class Column:
+    source: str
+    name: str
+    cells: pa.ChunkedArray
+    """Null where they are empty. Text has no space round it."""
+
+    def place(self, row: int) -> str:
+        return f"row {row + 1:,}, column {self.name!r} of {self.source}"
+
+    def refuse(self, wrong: np.ndarray, fault: str, remedy: str) -> None:
+        """Raises for the first cell that is `wrong`, if there is one."""
+        if wrong.any():
+            row = int(wrong.argmax())
+            cell = str(self.cells[row].as_py())[:40]
+            raise InputError(f"{self.place(row)} is {cell!r}, {fault}", remedy)
+
+    def matches(self, pattern: str, empty: bool = False) -> np.ndarray:
+        """For each cell of text; `empty` is the answer for an empty one."""
+        found = pc.match_substring_regex(self.cells, pattern).fill_null(empty)
+        return np.asarray(found, bool)
+
+
+def trimmed(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    text = pc.utf8_trim_whitespace(text)
+    return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
+def is_number(text: str) -> bool:
+    return bool(re.match(f"{DECIMAL}|{_NOT_FINITE}|{_BOOL}", text))
+
+
+def why_not_numbers(column: Column) -> str | None:
+    """What the column holds, if it is not meant as numbers. One number among text means it is."""
+    if column.cells.null_count == len(column.cells):
+        return "empty"
+    if not is_text(column.cells.type):
+        return None
+    if column.matches(_PADDED).any() and column.matches("^[0-9]+$", empty=True).all():
+        return "codes with leading zeros"
+    if column.matches(DECIMAL).any() or column.matches(_BOOL, empty=True).all():
+        return None
+    if (column.matches(_DRESSED) & ~column.matches(_DOTTED_DATE)).any():
+        return None
+    return None if column.matches(_NOT_FINITE, empty=True).all() else "text"
+
+
+def as_numbers(column: Column) -> np.ndarray:
+    """Masked where cells are empty. Text gives bools, 64-bit integers, or else float64."""
+    cells = column.cells
+    if cells.null_count == len(cells):
+        values = np.zeros(len(cells))
+    elif is_text(cells.type):
+        values = _parse(column)
+    elif pa.types.is_floating(cells.type):
+        values = np.asarray(cells)
+    else:
+        values = np.asarray(cells.fill_null(pa.scalar(False).cast(cells.type)))
+    return np.ma.array(values, mask=np.asarray(cells.is_null())) if cells.null_count else values
+
+
+def as_keys(column: Column) -> pa.ChunkedArray:
+    """Text is read as integers only where they would be written back the same, unlike 007."""
+    cells = column.cells
+    if is_text(cells.type) and column.matches(_PLAIN_INTEGER, empty=True).all():
+        integers = _integers(cells)
+        return cells if integers is None else integers
+    return cells
+
+
+def alike_keys(keys: pa.ChunkedArray) -> tuple[str, str] | None:
+    """Two that differ only in letter case, Unicode form or a full stop, and may be meant as one."""
+    if not is_text(keys.type) or len(distinct := pc.unique(keys).drop_null()) > _MOST_COMPARED:
+        return None
+    seen: dict[str, str] = {}
+    for key in distinct.to_pylist():
+        first = seen.setdefault(unicodedata.normalize("NFKC", key).casefold().rstrip(".\0"), key)
+        if first != key:
+            return first, key
+    return None
+
+
+def rounded_integers(column: Column, values: np.ndarray) -> np.ndarray:
+    """Flags the cells that are integers, and that their floats in `values` are not equal to."""
+    plain = np.ma.filled(values, 0)
+    flags: np.ndarray = (plain >= _WHOLE_FLOATS) | (plain <= -_WHOLE_FLOATS)
+    if not flags.any():
+        return flags
+    if pa.types.is_integer(column.cells.type):
+        written = column.cells.filter(flags).to_pylist()
+    elif is_text(column.cells.type):
+        flags &= column.matches(_INTEGER)
+        written = [int(cell.lstrip("+-0")) for cell in column.cells.filter(flags).to_pylist()]
+    else:
+        return np.zeros_like(flags)
+    flags[flags] = [abs(a) != abs(b) for a, b in zip(written, plain[flags].tolist(), strict=True)]
+    return flags
+
+
+def _parse(column: Column) -> np.ndarray:
+    cells = column.cells
+    if column.matches(_INTEGER, empty=True).all():
+        return _parse_integers(column)
+    decimal = column.matches(DECIMAL, empty=True)
+    if not decimal.all():
+        if column.matches(_BOOL, empty=True).all():
+            return np.asarray(pc.equal(pc.utf8_lower(cells), "true").fill_null(False))
+        column.refuse(
+            ~(decimal | column.matches(_NOT_FINITE)),
+            "which is no plain number",
+            "Write numbers as -1234.5, and leave a missing one empty; or choose other columns with "
+            "--column.",
+        )
+    values = np.asarray(cells.fill_null("0").cast(pa.float64()))
+    column.refuse(
+        decimal & np.isinf(values), "which is beyond float64", "Write inf if that is what it means."
+    )
+    return values
+
+
+def _parse_integers(column: Column) -> np.ndarray:
+    digits = pc.utf8_ltrim(column.cells.fill_null("0"), "+")
+    integers = _integers(digits)
+    if integers is None:
+        sizes = np.abs(np.asarray(digits.cast(pa.float64())))
+        column.refuse(
+            sizes == sizes.max(),
+            "and the column's integers do not fit in 64 bits",
+            "Write one with a decimal point, to have them all rounded to floats.",
+        )
+    return np.asarray(integers)
+
+
+def _integers(digits: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    for kind in (pa.int64(), pa.uint64()):
+        try:
+            return digits.cast(kind)
+        except pa.ArrowInvalid:
+            continue
+    return None

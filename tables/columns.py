@@ -1,0 +1,183 @@
+"""Picks the columns of numbers, and one of keys, out of a CSV or Parquet file."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from equikern.core.errors import InputError, nearest
+from equikern.tables import cells
+from equikern.tables.cells import Column
+from equikern.tables.parquet import ParquetColumns, is_numeric, is_textual
+from equikern.tables.reading import read_grid
+
+_ROW_LABELS = re.compile(r"|__index_level_\d+__")
+"""The names that pandas and R give to the column of row labels."""
+_HEADER_FIRST = "The header must be the first line, with no title above it."
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Picked:
+    rows: int
+    columns: list[Column]
+    numbers: list[np.ndarray]
+    """Of each column; masked where a cell is empty."""
+    keys: Column | None
+    """Integers, bools or text."""
+    notes: list[str]
+    """All that was left out, or rounded."""
+
+
+def pick_from_csv(
+    path: Path, names: Sequence[str] = (), by: str | None = None, header: bool | None = None
+) -> Picked:
+    """The columns named, or else all that hold numbers. `header` is None if nobody has said."""
+    table = read_grid(path, header is not False).table
+    known = [name.strip() for name in table.column_names]
+    names, by = _find_all(path, known, table.num_rows, names, by)
+
+    def read(place: int) -> Column:
+        return Column(str(path), known[place], cells.trimmed(table.column(place)))
+
+    left_out, columns = [], [read(known.index(name)) for name in names]
+    for place in (place for place, name in enumerate(known) if not names and name != by):
+        column = read(place)
+        reason = cells.why_not_numbers(column)
+        if place and not (reason or column.name):
+            raise InputError(
+                f"column {place + 1} of {path} has numbers and no name",
+                f"{_HEADER_FIRST} Name the column, or choose others with --column.",
+            )
+        if reason := reason or _why_unnamed(column.name):
+            left_out.append(f"{column.name!r} ({reason})")
+        else:
+            columns.append(column)
+    headings = [column.name for column in columns]
+    if header is None and any(map(cells.is_number, headings)):
+        raise InputError(
+            f"the first line of {path} has the number {next(filter(cells.is_number, headings))} "
+            "where a column's name should be",
+            "Give --no-header if that line is data, or --header if it names the columns.",
+        )
+    _find_all(path, headings, table.num_rows, headings, None)
+    keys = None if by is None else read(known.index(by))
+    picked = _gather(path, table.num_rows, columns, keys, left_out)
+    last = (column[-1].as_py().strip() for column in table.columns)
+    if total := next(filter(_TOTAL.fullmatch, last), None):
+        picked.notes.append(f"the last row has the label {total!r}, and is counted like any other")
+    return picked
+
+
+def pick_from_parquet(path: Path, names: Sequence[str] = (), by: str | None = None) -> Picked:
+    """The columns named, or else all of a numeric type. No others are read."""
+    file = ParquetColumns(path)
+    names, by = _find_all(path, file.names, file.rows, names, by)
+    types, left_out = dict(zip(file.names, file.types, strict=True)), []
+    for name in names:
+        if not (is_numeric(types[name]) or is_textual(types[name])):
+            raise InputError(
+                f"the column {name!r} of {path} has the type {types[name]}", "Name one of numbers."
+            )
+    if by is not None and not _is_key(types[by]):
+        raise InputError(
+            f"the column {by!r} of {path} has the type {types[by]}",
+            "Group by text, integers or dates.",
+        )
+    chosen = list(names)
+    for name, kind in zip(file.names, file.types, strict=True):
+        if not names and name != by:
+            what = "text" if is_textual(kind) else str(kind)
+            if reason := _why_unnamed(name) if is_numeric(kind) else what:
+                left_out.append(f"{name!r} ({reason})")
+            else:
+                chosen.append(name)
+    _find_all(path, file.names, file.rows, chosen, by)
+    file.check_size(max(1, len(chosen) + (by is not None)))
+    columns = [Column(str(path), name, file.read(name)) for name in chosen]
+    keys = None if by is None else Column(str(path), by, file.read(by))
+    return _gather(path, file.rows, columns, keys, left_out)
+
+
+def side_by_side(picked: Picked) -> np.ndarray:
+    """The numbers as one array of shape (rows, columns), in a type that holds each exactly."""
+    dtype = np.result_type(*(values.dtype for values in picked.numbers))
+    whole = all(values.dtype.kind != "f" for values in picked.numbers)
+    if whole and dtype.kind == "f" and all(np.asarray(v).min() >= 0 for v in picked.numbers):
+        dtype = np.dtype(np.uint64)
+    grid = np.empty((len(picked.numbers), picked.rows), dtype)
+    for row, column, values in zip(grid, picked.columns, picked.numbers, strict=True):
+        row[:] = np.asarray(values)
+        if dtype.kind == "f" and values.dtype.kind in "iu" and values.dtype.itemsize == 8:
+            column.refuse(
+                cells.rounded_integers(column, row),
+                "which would be rounded to a float to go with the other columns",
+                "Choose columns of one kind with --column.",
+            )
+    if not any(map(np.ma.isMaskedArray, picked.numbers)):
+        return grid.T
+    return np.ma.array(grid.T, mask=np.stack(list(map(np.ma.getmaskarray, picked.numbers))).T)
+
+
+def _gather(
+    path: Path, rows: int, columns: list[Column], keys: Column | None, left_out: list[str]
+) -> Picked:
+    notes = [f"columns left out: {', '.join(left_out)}"] if left_out else []
+    numbers = [cells.as_numbers(column) for column in columns]
+    for column, values in zip(columns, numbers, strict=True):
+        if empty := column.cells.null_count:
+            notes.append(f"left out {empty:,} empty cell{'s' * (empty != 1)} of {column.name!r}")
+        if values.dtype == np.float64 and (rounded := cells.rounded_integers(column, values)).any():
+            notes.append(
+                f"{column.place(int(rounded.argmax()))} is an integer that was rounded to a float, "
+                "since other cells of the column are floats"
+            )
+    if keys is not None:
+        keys = Column(keys.source, keys.name, cells.as_keys(keys))
+        if empty := keys.cells.null_count:
+            notes.append(f"left out {empty:,} row{'s' * (empty != 1)} with no {keys.name!r}")
+        if alike := cells.alike_keys(keys.cells):
+            notes.append("the keys {!a} and {!a} are alike, and are kept apart".format(*alike))
+    return Picked(rows, columns, numbers, keys, notes)
+
+
+def _find(path: Path, known: Sequence[str], name: str) -> str:
+    """The file's spelling of a name. Letter case counts only where it tells two columns apart."""
+    matches = [each for each in known if each == name] or [
+        each for each in known if each.casefold() == name.casefold()
+    ]
+    if len(matches) > 1:
+        raise InputError(f"{path} has two columns called {name!r}", "Rename one.")
+    if not matches:
+        folded = {each.lower(): each for each in known}
+        meant = nearest(name, folded)
+        raise InputError(
+            f"{path} has no column {name!r}",
+            (f"Did you mean {folded[meant]!r}? " if meant else "")
+            + f"It has {', '.join(map(repr, known))[:400]}."
+            + f" {_HEADER_FIRST}" * (known.count("") > 1),
+        )
+    return matches[0]
+
+
+def _find_all(
+    path: Path, known: Sequence[str], rows: int, names: Sequence[str], by: str | None
+) -> tuple[list[str], str | None]:
+    found = [_find(path, known, name) for name in names]
+    if len(set(found)) < len(found):
+        raise InputError("--column names a column twice", "Name each once.")
+    if rows <= 0:
+        raise InputError(f"{path} has no rows", "It needs column names, and then rows of values.")
+    return found, None if by is None else _find(path, known, by)
+
+
+def _why_unnamed(name: str) -> str | None:
+    return "no name, so taken for row labels" if _ROW_LABELS.fullmatch(name) else None
+
+
+def _is_key(kind: pa.DataType) -> bool:
+    dated = pa.types.is_date(kind) or pa.types.is_timestamp(kind)
+    return bool(dated or is_textual(kind) or (is_numeric(kind) and not pa.types.is_floating(kind)))

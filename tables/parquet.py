@@ -1,0 +1,93 @@
+"""Reads a Parquet file, a column at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from equikern.core.errors import InputError, summarise
+from equikern.tables.cells import is_text, trimmed
+from equikern.tables.reading import MAX_COLUMNS
+
+MAX_CELLS = 2**27
+"""In the columns that are read, which are held in memory: 1 GiB of float64."""
+MAX_TEXT_BYTES = 2**30
+"""In a column, once its repeated cells are spelt out."""
+
+_NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
+
+
+class ParquetColumns:
+    def __init__(self, path: Path) -> None:
+        from pyarrow import parquet  # slow to load
+
+        self._path = path
+        with self._reading():
+            metadata = parquet.read_metadata(pa.OSFile(str(path)))
+            schema = metadata.schema.to_arrow_schema()
+            self.names: list[str] = schema.names
+            self.types: list[pa.DataType] = schema.types
+            self.rows: int = metadata.num_rows
+            if len(self.names) > MAX_COLUMNS:
+                raise InputError(
+                    f"{path} has {len(self.names):,} columns", f"The limit is {MAX_COLUMNS}."
+                )
+            self._file = parquet.ParquetFile(
+                pa.OSFile(str(path)),
+                metadata=metadata,
+                read_dictionary=[field.name for field in schema if is_text(field.type)],
+                page_checksum_verification=True,
+            )
+
+    def check_size(self, columns: int) -> None:
+        if columns * self.rows > MAX_CELLS:
+            raise InputError(
+                f"{self._path} has {columns * self.rows:,} cells to read, and the limit is "
+                f"{MAX_CELLS:,}",
+                "Name fewer columns with --column, split the file, or save the numbers as .npy.",
+            )
+
+    def read(self, name: str) -> pa.ChunkedArray:
+        """Bools, integers and floats as they are, and anything else as text."""
+        with self._reading():
+            cells = self._file.read([name]).column(name)
+            cells.validate(full=True)
+            if len(cells) != self.rows:
+                raise pa.ArrowInvalid(f"{name!r} has {len(cells):,} of {self.rows:,} rows")
+            if pa.types.is_dictionary(cells.type):
+                self._check_text(name, cells)
+                cells = cells.cast(cells.type.value_type)
+            if is_numeric(cells.type) and not pa.types.is_decimal(cells.type):
+                return cells
+            return trimmed(cells.cast(pa.large_string()))
+
+    def _check_text(self, name: str, cells: pa.ChunkedArray) -> None:
+        if not is_text(cells.type.value_type):
+            return
+        lengths = (pc.binary_length(part.dictionary).take(part.indices) for part in cells.chunks)
+        if sum(pc.sum(each, min_count=0).as_py() for each in lengths) > MAX_TEXT_BYTES:
+            raise InputError(
+                f"the column {name!r} of {self._path} has over 1 GiB of text", "Split the file."
+            )
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowException, UnicodeDecodeError, KeyError) as error:
+            raise InputError(
+                f"{self._path} is cut short, damaged or no Parquet file ({summarise(error)[:200]})",
+                "Write or copy it again.",
+            ) from None
+
+
+def is_numeric(kind: pa.DataType) -> bool:
+    return any(test(kind) for test in _NUMERIC)
+
+
+def is_textual(kind: pa.DataType) -> bool:
+    """Whether it is text in any of Arrow's forms."""
+    plain = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return is_text(plain) or bool(pa.types.is_string_view(plain) or pa.types.is_null(plain))

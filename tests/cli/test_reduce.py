@@ -1,0 +1,242 @@
+"""`equikern reduce`, as a user runs it."""
+
+import csv
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import equikern as ek
+from equikern.workloads.reduce import file_query
+from tests.processes import ROOT, TIMEOUT
+
+SALES = f"{ROOT}/examples/sales.csv"
+COMMAND = [sys.executable, "-m", "equikern", "reduce"]
+STATISTICS = [name for name in file_query.OPERATIONS if name not in ("count", "describe")]
+
+
+@pytest.fixture
+def file_of(tmp_path):
+    """CSV from text, Parquet from a dictionary, and .npy from an array."""
+
+    def write(content):
+        path = tmp_path / "data"
+        if isinstance(content, str):
+            path.write_text(content)
+        elif isinstance(content, dict):
+            pq.write_table(pa.table(content), path)
+        else:
+            with path.open("wb") as file:
+                np.save(file, content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def reduce(equikern):
+    def run(*arguments):
+        status, output, errors = equikern("reduce", *arguments)
+        assert status == 0, errors
+        return output
+
+    return run
+
+
+def strict_json(text):
+    return json.loads(text, parse_constant=pytest.fail)
+
+
+def test_the_example(equikern, device):
+    status, output, errors = equikern("reduce", "sum", SALES, "--backend", device)
+    assert (status, output) == (0, "column,sum\nunits,1281\nrevenue,2263.25\n")
+    assert errors.splitlines() == [
+        "note: columns left out: 'day' (text), 'shop' (codes with leading zeros), 'region' (text)",
+        "note: left out 1 empty cell of 'units'",
+        "note: left out 1 empty cell of 'revenue'",
+        f"reduced 6 rows of 2 columns on {device}",
+    ]
+
+
+@pytest.mark.parametrize("name", STATISTICS)
+def test_each_statistic_of_each_kind_of_file(reduce, file_of, device, name):
+    x = np.array([0.1, 1e17, 0.0, -1e17, 0.7])
+    right = getattr(ek, name)(x, backend=device).item()
+    for content in (x, {"x": x}, "\n".join(["x", *map(repr, x.tolist())])):
+        assert reduce(name, file_of(content), "--backend", device) == f"{right}\n"
+
+
+@pytest.mark.parametrize("name", STATISTICS)
+def test_each_statistic_by_group(reduce, file_of, device, name):
+    keys = [10, 2, 10, None, 2, -1, 10, 7, 7, 2]
+    x = [0.5, 3.0, None, 99.0, 0.0, 4.0, 8.0, -1.0, 0.25, 3.0]
+    file = file_of({"k": keys, "x": x})
+    found = strict_json(reduce(name, file, "--by", "k", "--format", "json", "--backend", device))
+
+    def alone(key):
+        others = [k != key or value is None for k, value in zip(keys, x, strict=True)]
+        return getattr(ek, name)(np.ma.array([value or 0.0 for value in x], mask=others)).item()
+
+    assert [row["k"] for row in found] == [-1, 2, 7, 10]
+    for row in found:
+        right = alone(row["k"])
+        assert abs(row["x"] - right) <= (8 * np.spacing(right) if name in ("var", "std") else 0)
+
+
+def test_describe_by_group(reduce, file_of, device):
+    file = file_of("k,n,x\n7,1,nan\n007,9007199254740993,2.5\n7,3,nan\n007,,0.5\n8,,\n")
+    assert reduce("describe", file, "--by", "k", "--skipna", "--backend", device).split() == [
+        "k,column,count,sum,mean,std,min,max,argmin,argmax",
+        "007,n,1,9007199254740993,9007199254740992.0,0.0,9007199254740993,9007199254740993,1,1",
+        "007,x,2,3.0,1.5,1.0,0.5,2.5,3,1",
+        "7,n,2,4,2.0,1.0,1,3,0,2",
+        "7,x,0,,,,,,,",
+        "8,n,0,,,,,,,",
+        "8,x,0,,,,,,,",
+    ]
+
+
+def test_counts(reduce, file_of, device):
+    file, flags = file_of("k,x\nb,1\nb,\na,nan\n"), ("--backend", device)
+    assert reduce("count", file, *flags) == "2\n"
+    assert reduce("count", file, "--by", "k", *flags) == "k,x\na,1\nb,1\n"
+    assert reduce("count", file, "--by", "k", "--skipna", *flags) == "k,x\na,0\nb,1\n"
+    assert reduce("count", file_of("k\nb\nb\na\n"), "--by", "k", *flags) == "k,count\na,1\nb,2\n"
+    assert reduce("count", file_of(np.array([1, np.nan])), "--skipna", *flags) == "1\n"
+    assert reduce("count", file_of(np.ones(3)), *flags) == "3\n"
+
+
+def test_axes_of_an_array(reduce, file_of):
+    file = file_of(np.arange(8).reshape(2, 2, 2))
+    assert reduce("sum", file) == "28\n"
+    assert reduce("sum", file, "--axis", "1") == "axis_0,axis_2,sum\n0,0,2\n0,1,4\n1,0,10\n1,1,12\n"
+    assert reduce("max", file, "--axis", "0", "--axis", "-1") == "axis_1,max\n0,5\n1,7\n"
+    assert reduce("describe", file_of(np.array(3))).split()[1] == "1,3,3.0,0.0,3,3,0,0"
+    assert reduce("min", file_of(np.zeros((0, 2))), "--axis", "1") == "axis_0,min\n"
+
+
+def test_axes_of_a_table(reduce, file_of):
+    file, both = file_of("a,who,b\n1,x,2.5\n,y,\n7,z,3\n"), ("--axis", "0", "--axis", "1")
+    assert reduce("sum", file, "--axis", "0") == "column,sum\na,8\nb,5.5\n"
+    assert reduce("sum", file, "--axis", "-1") == "row,sum\n0,3.5\n1,\n2,10.0\n"
+    assert reduce("argmax", file, "--axis", "1") == "row,argmax\n0,b\n1,\n2,a\n"
+    assert reduce("sum", file, *both) == "13.5\n"
+    (found,) = strict_json(reduce("describe", file, *both, "--format", "json"))
+    assert (found["count"], found["argmax"], found["argmax_column"]) == (4, 2, "a")
+
+
+def test_flags(reduce, file_of):
+    file = file_of("x,y\n1,nan\nnan,nan\n3,nan\n")
+    assert reduce("var", file, "--column", "x") == "nan\n"
+    assert reduce("VAR", file, "--column", "x", "--skipna", "--correction", "1") == "2.0\n"
+    assert reduce("argmax", file, "--skipna") == "column,argmax\nx,2\ny,\n"
+    assert reduce("sum", file_of("1,2\n3,4\n"), "--no-header", "--column", "2") == "6\n"
+    file = file_of(f"k,x\na,{2**62}\na,{2**62}\n")
+    assert reduce("sum", file, "--dtype", "float64") == f"{2.0**63}\n"
+    assert reduce("sum", file, "--dtype", "float64", "--by", "k") == f"k,x\na,{2.0**63}\n"
+
+
+@pytest.mark.parametrize("form", ["table", "csv", "json"])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_floats_read_back_to_the_same_bits(reduce, file_of, form, dtype):
+    limits = np.finfo(dtype)
+    x = np.array([1 / 3, -0.0, limits.smallest_subnormal, limits.max, np.nan, -np.inf], dtype)
+    output = reduce("max", file_of(x[:, None]), "--axis", "1", "--format", form)
+    if form == "json":
+        cells = [row["max"] for row in strict_json(output)]
+    else:
+        cells = [line.replace(",", " ").split()[1] for line in output.splitlines()[1:]]
+    bare = [reduce("max", file_of(np.array(value)), "--format", form) for value in x]
+    for printed in (cells, map(strict_json if form == "json" else str, bare)):
+        assert np.array(list(map(float, printed))).tobytes() == x.astype(float).tobytes()
+
+
+def test_a_table_aligns_integers_among_floats(reduce, file_of):
+    output = reduce("sum", file_of("n,x\n9007199254740993,1e-9\n"), "--format", "table")
+    assert output.splitlines() == [
+        "column               sum",
+        "n       9007199254740993",
+        "x                  1e-09",
+    ]
+
+
+def test_out(reduce, file_of, tmp_path):
+    assert reduce("max", SALES, "--by", "day", "--out", tmp_path / "most.csv") == ""
+    rows = list(csv.DictReader(io.StringIO((tmp_path / "most.csv").read_text())))
+    assert [row["units"] for row in rows] == ["1200", "31", "25"]
+    reduce("sum", file_of({"x": pa.array([None], pa.int8())}), "--out", tmp_path / "sum.json")
+    assert (tmp_path / "sum.json").read_text() == "null\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "arguments", "message"),
+    [
+        ("x\n1", "meen", "no statistic 'meen'. Did you mean 'mean'?"),
+        ("x\n1", "sum --correction 1", "--correction is for var, std, describe"),
+        ("x\n1", "std --correction -1", "--correction is -1.0"),
+        ("x\n1", "max --dtype float64", "--dtype is for sum, prod"),
+        ("x\n1", "sum --dtype int8", "--dtype is 'int8'"),
+        ("x\n1", "sum --axis 2", "axis is 2, and the array has 2 dimensions"),
+        ("x\n1", "argmax --axis 0 --axis 1", "takes one --axis"),
+        ("x\n1", "sum --by x --axis 1", "Leave --axis out"),
+        ("x\n1", "sum --by x --by y", "--by is given more than once"),
+        ("x\n1", "sum --by x", "no column of numbers"),
+        ("x\n1", "sum --column y", "no column 'y'"),
+        ("x\n1", "sum --backend numpi", "Did you mean 'numpy'?"),
+        ("x\n1", "sum --format csv --out FILE", "would replace"),
+        ("x\n1\nn/a", "sum", "row 2, column 'x'"),
+        ("x\nword", "sum", "no column of numbers to reduce; columns left out: 'x' (text)"),
+        ("k,x\n,1", "sum --by k", "is empty. Group by another"),
+        (f"x\n{2**62}\n4", "prod", "column 'x', the prod does not fit in int64. Give --dtype"),
+        (f"k,x\na,{2**62}\na,{2**62}", "sum --by k", "the sum for the key 'a' does not fit"),
+        (np.ones(2), "sum --by k", "no named columns"),
+        (np.ones(2), "sum --no-header", "are for CSV"),
+        (np.ones(0), "max", "max needs a value"),
+        (np.ones((2**40, 0)), "sum --axis 1", "rows of results, and the limit is 16,777,216"),
+    ],
+    ids=lambda value: ascii(value[:24]) if isinstance(value, str) else "npy",
+)
+def test_refusals(equikern, file_of, content, arguments, message):
+    file = file_of(content)
+    operation, *flags = (file if word == "FILE" else word for word in arguments.split())
+    status, output, errors = equikern("reduce", operation, file, *flags)
+    assert (status, output) == (2, "")
+    assert message in errors
+
+
+def test_a_missing_file_or_a_folder(equikern, tmp_path):
+    for path in (tmp_path / "absent.npy", tmp_path):
+        status, _, errors = equikern("reduce", "sum", path)
+        assert status == 2
+        assert errors.startswith(f"error: cannot read {path}")
+
+
+def test_a_pipe():
+    done = subprocess.run(
+        [*COMMAND, "sum", "/dev/stdin"], input=b"x\n1\n2\n", capture_output=True, timeout=TIMEOUT
+    )
+    assert (done.returncode, done.stdout) == (0, b"3\n")
+
+
+def test_a_long_run_shows_progress_and_obeys_ctrl_c(tmp_path):
+    """The file is one hole, so it takes no disk."""
+    np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.uint8, (2**35,))
+    flags = ["--backend", "numpy", "--out", tmp_path / "out.csv"]
+    command = [*COMMAND, "describe", tmp_path / "x.npy", *flags]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            line = next(line for line in process.stderr if line != "reading\n")
+            assert line.endswith(f" of {2**35:,}\n")
+            process.send_signal(signal.SIGINT)
+            assert process.wait(TIMEOUT) == 130
+        finally:
+            process.kill()
+        assert process.stderr.read() == "interrupted\n"
+    assert os.listdir(tmp_path) == ["x.npy"]

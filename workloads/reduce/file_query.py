@@ -1,0 +1,100 @@
+"""What `equikern reduce` is asked for, checked; and the reading of the file that it names."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from equikern.core.errors import InputError, suggest
+from equikern.tables.arrays import map_array
+from equikern.tables.columns import Picked, pick_from_csv, pick_from_parquet
+from equikern.tables.kinds import kind_of
+from equikern.workloads.reduce.layout import check_axes
+from equikern.workloads.reduce.statistics import Description
+
+OPERATIONS = (
+    *("sum", "prod", "min", "max", "argmin", "argmax", "mean", "var", "std"),
+    *("any", "all", "count_nonzero", "count", "describe"),
+)
+MAX_RESULTS = 2**24
+"""Rows of output, which are held in memory and take about a minute to print."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Query:
+    operation: str
+    axes: tuple[int, ...] = ()
+    columns: tuple[str, ...] = ()
+    by: str | None = None
+    header: bool | None = None
+    skipna: bool = False
+    correction: float | None = None
+    dtype: str | None = None
+    backend: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.operation not in OPERATIONS:
+            raise InputError(
+                f"there is no statistic {self.operation!r}", suggest(self.operation, OPERATIONS)
+            )
+        for flag, given, takers in (
+            ("--correction", self.correction, ("var", "std", "describe")),
+            ("--dtype", self.dtype, ("sum", "prod")),
+        ):
+            if given is not None and self.operation not in takers:
+                raise InputError(
+                    f"{flag} is for {', '.join(takers)}, and not {self.operation}", "Leave it out."
+                )
+        if self.correction is not None and not 0 <= self.correction < math.inf:
+            raise InputError(
+                f"--correction is {self.correction}", "Give 0 or more: 1 for a sample."
+            )
+        if self.dtype not in (None, "float64"):
+            raise InputError(f"--dtype is {self.dtype!r}", "Give float64, or leave it out.")
+        if self.by is not None and self.axes not in ((), (0,)):
+            raise InputError("--by reduces each column over a group's rows", "Leave --axis out.")
+        if len(self.axes) > 1 and self.operation in ("argmin", "argmax"):
+            raise InputError(f"{self.operation} takes one --axis", "Give one, or use describe.")
+
+    @property
+    def statistics(self) -> tuple[str, ...]:
+        return Description._fields if self.operation == "describe" else (self.operation,)
+
+    def axes_of(self, shape: tuple[int, ...], default: int | None = None) -> tuple[int, ...]:
+        given = self.axes[0] if len(self.axes) == 1 else self.axes or default
+        axes = check_axes(given, len(shape))
+        check_results(math.prod(size for axis, size in enumerate(shape) if axis not in axes))
+        return axes
+
+
+def check_results(count: int) -> None:
+    if count > MAX_RESULTS:
+        raise InputError(
+            f"there would be {count:,} rows of results, and the limit is {MAX_RESULTS:,}",
+            "Reduce over more, or call the function from Python.",
+        )
+
+
+def read_data(path: Path, query: Query) -> np.ndarray | Picked:
+    kind = kind_of(path)
+    if kind != "csv" and query.header is not None:
+        raise InputError(f"--header and --no-header are for CSV, which {path} is not", "Omit it.")
+    if kind == "npy":
+        if query.columns or query.by is not None:
+            raise InputError(
+                f"{path} is an array, with no named columns for --column or --by",
+                "Give --axis 0 for a result for each column, or a CSV or Parquet file.",
+            )
+        return map_array(path)
+    if kind == "csv":
+        picked = pick_from_csv(path, query.columns, query.by, query.header)
+    else:
+        picked = pick_from_parquet(path, query.columns, query.by)
+    if not picked.columns and not (query.operation == "count" and picked.keys):
+        raise InputError(
+            "; ".join([f"{path} has no column of numbers to reduce", *picked.notes])[:600],
+            "Name one with --column."
+            + " The first line must be the header, with commas between cells." * (kind == "csv"),
+        )
+    return picked
