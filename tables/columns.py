@@ -68,6 +68,12 @@ def pick_from_csv(
     picked = _gather(path, table.num_rows, columns, keys, left_out)
     last = (column[-1].as_py().strip() for column in table.columns)
     if total := next(filter(_TOTAL.fullmatch, last), None):
+        own_group = keys is not None and keys.cells[-1].as_py() == total
+        if not own_group and any(map(_ends_in_its_sum, picked.numbers)):
+            raise InputError(
+                f"row {picked.rows:,} of {path} is labelled {total!r}, and sums the rows above it",
+                "Delete it, or they would be counted twice.",
+            )
         picked.notes.append(f"the last row has the label {total!r}, and is counted like any other")
     return picked
 
@@ -172,6 +178,13 @@ def _find_all(
     if rows <= 0:
         raise InputError(f"{path} has no rows", "It needs column names, and then rows of values.")
     return found, None if by is None else _find(path, known, by)
+
+
+def _ends_in_its_sum(values: np.ndarray) -> bool:
+    """Roughly, since a spreadsheet rounds the cells that it writes."""
+    plain = np.ma.filled(values, 0).astype(float)
+    with np.errstate(all="ignore"):
+        return bool(plain[-1] and np.isclose(plain[:-1].sum(), plain[-1], rtol=0.01, atol=0))
 
 
 def _why_unnamed(name: str) -> str | None:

@@ -81,7 +81,8 @@ def test_all_that_is_left_out_is_said(from_csv):
     ("text", "by", "note"),
     [
         ("x\n0.5\n-9007199254740993", None, "row 2, column 'x' of "),
-        ("k,x\na,1\nTotal,1", None, "the last row has the label 'Total'"),
+        ("k,x\na,1\nTotal,5", None, "the last row has the label 'Total'"),
+        ("k,x\na,1\nTotal,1", "k", "the last row has the label 'Total'"),
         ("k,x\nsouth,1\nSOUTH.,1", "k", "the keys 'south' and 'SOUTH.' are alike"),
         ("k,x\n\xe9,1\ne\u0301,1", "k", r"the keys '\xe9' and 'e\u0301' are alike"),
         ("k,x\n,1\na,1", "k", "left out 1 row with no 'k'"),
@@ -147,6 +148,7 @@ def test_a_first_line_of_numbers_is_never_guessed_at(from_csv):
         ("a\tb\n1\t2", "separated by tabs"),
         ("Sales\na,b\n1,2", "row 1 .* a title above the header"),
         ("Sales,,\nk,a,b\nx,1,2", "column 2 of .* has numbers and no name. .* no title"),
+        ("k,x\na,0.1\nb,0.2\nTOTAL,0.3", "row 3 of .* is labelled 'TOTAL', and sums the rows"),
         ("x,x\n1,2", "two columns called 'x'"),
         ("a,b\n", "has no rows"),
     ],
