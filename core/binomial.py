@@ -114,21 +114,29 @@ class Sweeping(Protocol):
         """Each row of values after its steps."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Events:
     """Cash dividends and exercise dates, in order of time; at equal times, dividends come first.
 
-    The first three arrays have one shape: a row for each option, or one row for all.
+    `times`, `dividends` and `exercise_dates` have one shape: a row for each option, or one for all.
     """
 
-    times: Array
-    dividends: Array
-    """0 where none is paid."""
+    table: Array
+    """The time and the dividend of each, side by side as users give them, which saves a copy."""
     exercise_dates: Array
     """bool. They count for the options that are `bermudan`."""
     bermudan: Array
     """bool, like `Contracts.american`."""
     escrowed: bool
+
+    @property
+    def times(self) -> Array:
+        return self.table[..., 0]
+
+    @property
+    def dividends(self) -> Array:
+        """0 where none is paid."""
+        return self.table[..., 1]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -108,14 +108,9 @@ class Batch:
                 tables[name] = table if table.size else tables[name]
             xp = residence.xp if residence.resident & set(SCHEDULES) else np
             merged = merge(xp, *map(xp.asarray, tables.values()))
-        times, dividends, dates = (residence.send(part, device) for part in merged)
-        return Events(
-            times=times,
-            dividends=dividends,
-            exercise_dates=dates,
-            bermudan=bermudan,
-            escrowed=escrowed,
-        )
+        table, dates = (residence.send(part, device) for part in merged)
+        dates = device.xp.broadcast_to(dates, table.shape[:2])
+        return Events(table=table, exercise_dates=dates, bermudan=bermudan, escrowed=escrowed)
 
     def _send(self, column: Array, rows: slice, device: Device) -> Array:
         return self.residence.send(self._take(column, rows), device)

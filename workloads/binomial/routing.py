@@ -63,9 +63,7 @@ def _select(contracts: Contracts, rows: Array) -> Contracts:
         return contracts
     events = contracts.events
     if events:
-        events = replace(
-            events, **take(events, ("times", "dividends", "exercise_dates", "bermudan"))
-        )
+        events = replace(events, **take(events, ("table", "exercise_dates", "bermudan")))
     return replace(contracts, **take(contracts, COLUMNS), events=events, count=len(rows))
 
 

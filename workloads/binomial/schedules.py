@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from equikern.core.devices import Array
 from equikern.core.errors import InputError
 from equikern.core.residence import Residence
@@ -27,6 +29,7 @@ class Schedule:
     table: Array
     """A row for each schedule, of float64, with 0 for any bad entry."""
     fault: Fault | None
+    """Its mask may turn out to be empty."""
 
 
 def check_schedule(name: str, value: Any, residence: Residence) -> Schedule:
@@ -47,27 +50,43 @@ def check_schedule(name: str, value: Any, residence: Residence) -> Schedule:
         raise InputError(
             f"{name} has {entries[0]:,} entries for an option", f"The limit is {MAX_EVENTS:,}."
         )
-    numbers = as_numbers(given)
-    xp, fault = residence.namespace(numbers), None
-    if numbers.size and not (numbers.min() >= 0 and numbers.max() < math.inf):
+    xp, fault = residence.namespace(given), None
+    numbers = xp.asarray(as_numbers(given), dtype=float)
+    if numbers.size and not _plainly_valid(numbers, residence):
         valid = (numbers >= 0) & (numbers < math.inf)
         fault = Fault(name, "a finite number, 0 or more", ~valid, given, axes)
         numbers = xp.where(valid, numbers, 0.0)
-    table = xp.asarray(numbers, dtype=float).reshape(math.prod(shape), *entries)
-    return Schedule(shape, table, fault)
+    return Schedule(shape, numbers.reshape(math.prod(shape), *entries), fault)
 
 
-def merge(xp: Any, dividends: Array, exercise_times: Array) -> tuple[Array, Array, Array]:
-    """The times, dividends and exercise dates of `Events`, from rows of the two tables."""
-    count, paying = max(len(dividends), len(exercise_times)), dividends.shape[1]
-    times, amounts = dividends[..., 0], dividends[..., 1]
-    dates = xp.zeros((count, paying + exercise_times.shape[1]), bool)
+def _plainly_valid(numbers: Array, residence: Residence) -> bool:
+    """True only if all are finite and 0 or more, by the quickest test."""
+    if residence.device and residence.namespace(numbers) is not np:
+        ((least, most),) = residence.device.extremes([numbers])
+        return bool(least >= 0 and most < math.inf)
+    # As integers, the bits of a NaN or of anything with a minus sign lie above those of infinity.
+    return bool(numbers.view(np.uint64).max() < np.float64(math.inf).view(np.uint64))
+
+
+def merge(xp: Any, dividends: Array, exercise_times: Array) -> tuple[Array, Array]:
+    """The table of `Events` and its exercise dates, from rows of the two schedules' tables.
+
+    The dates have just one row unless the events had to be sorted.
+    """
+    table, paying = dividends, dividends.shape[1]
+    dates = xp.zeros((1, paying + exercise_times.shape[1]), bool)
     if exercise_times.shape[1]:
-        times, amounts = xp.empty(dates.shape), xp.zeros(dates.shape)
-        times[:, :paying], amounts[:, :paying] = dividends[..., 0], dividends[..., 1]
-        times[:, paying:], dates[:, paying:] = exercise_times, True
-    if not (times[:, 1:] < times[:, :-1]).any():
-        return times, amounts, dates
-    order = xp.argsort(times, axis=1, kind="stable")
-    times, amounts, dates = (xp.take_along_axis(a, order, 1) for a in (times, amounts, dates))
-    return times, amounts, dates
+        table = xp.zeros((max(len(dividends), len(exercise_times)), dates.shape[1], 2))
+        table[:, :paying], table[:, paying:, 0], dates[:, paying:] = dividends, exercise_times, True
+    if _in_order(table):
+        return table, dates
+    order = xp.argsort(table[..., 0], axis=1, kind="stable")
+    return xp.take_along_axis(table, order[..., None], 1), order >= paying
+
+
+def _in_order(table: Array) -> bool:
+    """NumPy is several times quicker along one long row than along many short ones."""
+    times, each = table.reshape(-1)[::2], table.shape[1]
+    falls = times[1:] < times[:-1]
+    falls[each - 1 :: each] = False
+    return not falls.any()

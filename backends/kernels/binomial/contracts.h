@@ -4,18 +4,17 @@
 #define SAME_TIME 1e-12
 #define SAME_STEP 1e-9
 
-// Bit i of `varying` is set if the i-th array has an entry for each option, not one for all. The
-// arrays of events count as one.
+// Bit i of `varying` is set if the i-th array has an entry for each option, not one for all.
 #define CONTRACT_ARGUMENTS                                                                      \
     GLOBAL const uchar *call, GLOBAL const uchar *american, GLOBAL const double *spot,          \
         GLOBAL const double *strike, GLOBAL const double *expiry, GLOBAL const double *rate,    \
         GLOBAL const double *dividend_yield, GLOBAL const double *volatility,                   \
-        GLOBAL const uchar *bermudan, GLOBAL const double *times, GLOBAL const double *dividends, \
+        GLOBAL const uchar *bermudan, GLOBAL const double *table,                               \
         GLOBAL const uchar *exercise_dates, int varying, int events, int escrowed, int steps,   \
         int tree, int smooth
 #define CONTRACTS                                                                             \
-    call, american, spot, strike, expiry, rate, dividend_yield, volatility, bermudan, times, \
-        dividends, exercise_dates, varying, events, escrowed, steps, tree, smooth
+    call, american, spot, strike, expiry, rate, dividend_yield, volatility, bermudan, table, \
+        exercise_dates, varying, events, escrowed, steps, tree, smooth
 
 #define INDEX(position) ((varying >> (position) & 1) * row)
 
@@ -53,13 +52,13 @@ typedef struct {
 
 FUNCTION Event event_at(CONTRACT_ARGUMENTS, int row, Option option, int index) {
     Event event = {0, 0, 0, 0};
-    int entry = INDEX(9) * events + index;
-    double time = times[entry];
+    GLOBAL const double *entry = table + 2 * (INDEX(9) * events + index);
+    double time = entry[0], dividend = entry[1];
     if (!(time <= option.expiry * (1 + SAME_TIME) && option.expiry > 0)) return event;
-    if (dividends[entry] > 0)
-        event.present_value = dividends[entry] * exp(-growth_in(option, time));
+    if (dividend > 0) event.present_value = dividend * exp(-growth_in(option, time));
     int paid = event.present_value > 0;
-    int dated = exercise_dates[entry] && option.bermudan && time < option.expiry * (1 - SAME_TIME);
+    int dated = option.bermudan && exercise_dates[INDEX(10) * events + index] &&
+                time < option.expiry * (1 - SAME_TIME);
     double place = time / option.expiry * steps;
     int next_step = escrowed && option.american;
     double step = next_step ? ceil(place - SAME_STEP) : floor(place + (0.5 + SAME_STEP));

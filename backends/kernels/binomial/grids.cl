@@ -92,6 +92,15 @@ FUNCTION double ruined_after(Grid grid, int steps) {
     return grid.american ? fmax(waiting, -grid.sign * grid.strike) : waiting;
 }
 
+FUNCTION void save_progress(GLOBAL Grid *saved, Grid grid) {
+    saved->paid = grid.paid;
+    saved->held = grid.held;
+    saved->ruined = grid.ruined;
+    saved->step = grid.step;
+    saved->level = grid.level;
+    saved->side = grid.side;
+}
+
 // Plans the crossing of event `index`, or the start if that is `events`, and the stretch from
 // there to the event before it, or to the root.
 KERNEL plan_stretches(CONTRACT_ARGUMENTS, LISTING_ARGUMENTS, int index, GLOBAL Grid *grids,
@@ -152,7 +161,7 @@ KERNEL plan_stretches(CONTRACT_ARGUMENTS, LISTING_ARGUMENTS, int index, GLOBAL G
             grid.step -= length;
             grid.level -= length & 1;
             grid.ruined = ruined_after(grid, length);
-            grids[row] = grid;
+            save_progress(grids + row, grid);
         }
         crossings[slot] = crossing;
         stretches[slot] = stretch;

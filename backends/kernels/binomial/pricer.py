@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -9,9 +10,17 @@ from equikern.backends.kernels import elementwise
 from equikern.backends.kernels.binomial.programs import LATTICE_FIELDS, grid_program, main_program
 from equikern.backends.kernels.binomial.sweeper import Sweeper
 from equikern.backends.kernels.binomial.valuer import Valuer
-from equikern.backends.kernels.device import KernelDevice
+from equikern.backends.kernels.device import Buffer, KernelDevice
 from equikern.backends.kernels.launch import Launcher
-from equikern.core.binomial import GREEKS_TREE, TREES, Contracts, Lattices, PricingJob, Stretches
+from equikern.core.binomial import (
+    GREEKS_TREE,
+    TREES,
+    Contracts,
+    Events,
+    Lattices,
+    PricingJob,
+    Stretches,
+)
 from equikern.core.devices import Array, Capabilities
 from equikern.core.jobs import Estimate
 from equikern.core.options import Options
@@ -20,7 +29,6 @@ _CONTRACT_ARRAYS = (
     *("call", "american", "spot", "strike"),
     *("expiry", "rate", "dividend_yield", "volatility"),
 )
-_EVENT_ARRAYS = ("bermudan", "times", "dividends", "exercise_dates")
 """In the order of CONTRACT_ARGUMENTS in contracts.h."""
 
 _COMPILE_SECONDS = 0.5
@@ -41,6 +49,8 @@ class KernelPricer:
         reals = (np.dtype(np.float64), np.dtype(np.float32))
         self._valuers = {real: Valuer(self._launcher, capabilities, real) for real in reals}
         self._sweepers = {real: Sweeper(self._launcher, capabilities, real) for real in reals}
+        self._uploaded: WeakKeyDictionary[Events, list[Buffer]] = WeakKeyDictionary()
+        """Greeks and the solver price one shard's events many times."""
 
     def estimate(self, job: PricingJob) -> Estimate:
         device, capabilities = self._device, self._capabilities
@@ -102,16 +112,26 @@ class KernelPricer:
     def _upload(self, contracts: Contracts) -> tuple[object, ...]:
         """The CONTRACT_ARGUMENTS."""
         events = contracts.events
-        arrays = [getattr(contracts, name) for name in _CONTRACT_ARRAYS]
-        arrays += [getattr(events, name) for name in _EVENT_ARRAYS] if events else []
-        varying = sum((len(array) > 1) << position for position, array in enumerate(arrays))
-        buffers = [self._device.upload(array) for array in arrays]
+        buffers = [self._device.upload(getattr(contracts, name)) for name in _CONTRACT_ARRAYS]
+        sizes = [1] * len(buffers)  # of one option's part
+        if events:
+            each = events.table.shape[1]
+            buffers += self._upload_events(events)
+            sizes += [1, 2 * each, each]
+        varying = sum((buffers[place].size > size) << place for place, size in enumerate(sizes))
         # With no events the kernels never read those arrays, so any buffer will do.
-        buffers += [] if events else buffers[:1] * len(_EVENT_ARRAYS)
-        schedule = (events.times.shape[1], int(events.escrowed)) if events else (0, 0)
+        buffers += [] if events else buffers[:1] * 3
+        schedule = (events.table.shape[1], int(events.escrowed)) if events else (0, 0)
         method = (
             contracts.steps,
             (*TREES, GREEKS_TREE).index(contracts.tree),
             int(contracts.smooth),
         )
         return (*buffers, varying, *schedule, *method)
+
+    def _upload_events(self, events: Events) -> list[Buffer]:
+        if events not in self._uploaded:
+            dates = events.exercise_dates
+            arrays = (events.bermudan, events.table, dates if dates.strides[0] else dates[:1])
+            self._uploaded[events] = [self._device.upload(array) for array in arrays]
+        return self._uploaded[events]

@@ -1,7 +1,7 @@
-// Fills rows at expiry, and takes them across events: one thread a tile. The rows are as stretch.h
+// Fills rows at expiry, and takes them across events, a tile at a time. The rows are as stretch.h
 // describes them. This is workloads/binomial/rows.py on the device; change the two together.
 
-// One thread's part of a row.
+// TILE nodes of a row.
 typedef struct {
     GLOBAL real *nodes;
     int first, width;
@@ -126,18 +126,22 @@ FUNCTION Tile tile_of(int index, Grid grid, Crossing crossing, GLOBAL real *row,
         GLOBAL real *nodes, int width, int sides
 #define ROW(side) row_of(nodes, width, sides, slot, (side) % sides)
 
+// The threads that share a row. A CPU's cores would fight over its lines of cache.
+#define SHARERS (INTERLEAVED ? width / TILE : 1)
+
 KERNEL fill_rows(FILLING_ARGUMENTS) {
-    FOR_EACH_ITEM(item, count * (width / TILE)) {
-        int slot = item / (width / TILE), index = item % (width / TILE);
+    FOR_EACH_ITEM(item, count * SHARERS) {
+        int slot = item / SHARERS;
         if (crossings[slot].action == LEAVE) continue;
         Grid grid = grids[ROW_IN_SLOT(slot)];
-        if (index >= grid.tiles) continue;
         Crossing crossing = crossings[slot];
         int side = grid.side ^ crossing.smoothly;
-        Tile tile = tile_of(index, grid, crossing, ROW(side), width);
-        if (crossing.action != CROSS) start_tile(tile, grid, crossing.action == START_SMOOTHLY);
-        else if (crossing.dividend == 0) carry_tile(tile, grid, crossing, ROW(side ^ 1));
-        else drop_tile(tile, grid, crossing, ROW(side ^ 1));
+        for (int index = item % SHARERS; index < grid.tiles; index += SHARERS) {
+            Tile tile = tile_of(index, grid, crossing, ROW(side), width);
+            if (crossing.action != CROSS) start_tile(tile, grid, crossing.action == START_SMOOTHLY);
+            else if (crossing.dividend == 0) carry_tile(tile, grid, crossing, ROW(side ^ 1));
+            else drop_tile(tile, grid, crossing, ROW(side ^ 1));
+        }
     }
 }
 
@@ -148,31 +152,34 @@ FUNCTION double overcount(double gain, double neighbour) {
 
 // The choice to exercise on a smooth tree. Without the correction, a price would wobble with where
 // between two nodes exercise starts to pay.
+FUNCTION void exercise_tile(Tile tile, Grid grid, GLOBAL const real *held) {
+    // What exercise pays, less what the row has taken off each value already.
+    double stock = grid.relative ? 0 : grid.sign * tile.spot;
+    double fixed = grid.relative ? 0 : tile.fixed;
+    double factor = 1 + grid.rise, fall = 1 / factor;
+    int width = tile.width;
+    for (int i = 0; i < TILE; i++, stock += stock * grid.rise) {
+        int node = tile.first + i;
+        double value = held[place_of(node, width)], gain = stock + fixed - value;
+        if (gain > 0) {
+            value += gain;
+            if (node > 0)
+                value -= overcount(gain, stock * fall + fixed - held[place_of(node - 1, width)]);
+            if (node + 1 < grid.tiles * TILE)
+                value -= overcount(gain, stock * factor + fixed - held[place_of(node + 1, width)]);
+        }
+        tile.nodes[place_of(i, width)] = value;
+    }
+}
+
 KERNEL exercise_smoothly(FILLING_ARGUMENTS) {
-    FOR_EACH_ITEM(item, count * (width / TILE)) {
-        int slot = item / (width / TILE), index = item % (width / TILE);
+    FOR_EACH_ITEM(item, count * SHARERS) {
+        int slot = item / SHARERS;
         if (!crossings[slot].smoothly) continue;
         Grid grid = grids[ROW_IN_SLOT(slot)];
-        if (index >= grid.tiles) continue;
-        Tile tile = tile_of(index, grid, crossings[slot], ROW(grid.side), width);
-        GLOBAL const real *held = ROW(grid.side ^ 1);
-        // What exercise pays, less what the row has taken off each value already.
-        double stock = grid.relative ? 0 : grid.sign * tile.spot,
-               fixed = grid.relative ? 0 : tile.fixed;
-        double factor = 1 + grid.rise, fall = 1 / factor;
-        for (int i = 0; i < TILE; i++, stock += stock * grid.rise) {
-            int node = tile.first + i;
-            double value = held[place_of(node, width)], gain = stock + fixed - value;
-            if (gain > 0) {
-                value += gain;
-                if (node > 0)
-                    value -=
-                        overcount(gain, stock * fall + fixed - held[place_of(node - 1, width)]);
-                if (node + 1 < grid.tiles * TILE)
-                    value -=
-                        overcount(gain, stock * factor + fixed - held[place_of(node + 1, width)]);
-            }
-            tile.nodes[place_of(i, width)] = value;
+        for (int index = item % SHARERS; index < grid.tiles; index += SHARERS) {
+            Tile tile = tile_of(index, grid, crossings[slot], ROW(grid.side), width);
+            exercise_tile(tile, grid, ROW(grid.side ^ 1));
         }
     }
 }

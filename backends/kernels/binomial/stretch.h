@@ -78,6 +78,9 @@ FUNCTION void end_pass(Sweep *sweep) {
         MULTIPLY_ADD(sweep->fixed_gain[1], sweep->fixed_factor, sweep->fixed_change);
 }
 
+// Whether `end_pass` would leave the gains exactly as they are.
+FUNCTION int is_steady(Stretch stretch) { return (stretch.drift == 0) & (stretch.cash == 0); }
+
 // The spot of a tile's first node. Each further one is `grown` from the last, in every kernel.
 FUNCTION real first_spot(Stretch stretch, int tile) {
     return exp(MULTIPLY_ADD((real)(2 * TILE * tile), stretch.spread, stretch.log_spot));

@@ -4,9 +4,56 @@
 
 #define OR_EXERCISE or_exercise
 
-FUNCTION void store_tile(GLOBAL real *tile, int stride, const real *values) {
+// One thread's part of a row.
+typedef struct {
+    GLOBAL real *nodes;
+    int stride;
+    int steps;  // 0 for a thread with no part
+    int lowest, highest;
+} Part;
+
+FUNCTION void store_part(Part part, const real *values) {
 #pragma unroll
-    for (int i = 0; i < TILE; i++) tile[i * stride] = values[i];
+    for (int i = 0; i < TILE; i++) part.nodes[i * part.stride] = values[i];
+}
+
+// `steady` must be a constant. The compiler then works out each node's terms just once, which
+// saves one multiply-add in three and changes no bit.
+FUNCTION void take_passes(MAILBOX_ARGUMENT Seat seat, Part part, Sweep sweep, real spot,
+                          int longest, int steady) {
+    real values[TILE], spots[TILE];
+#pragma unroll
+    for (int i = 0; i < TILE; i++) {
+        values[i] = part.steps > 0 ? part.nodes[i * part.stride] : 0;
+        spots[i] = spot;
+        spot = grown(spot, sweep.rise);
+    }
+
+    real down_carried = 0, up_carried = 0, rise = 1 + sweep.rise;
+    for (int done = 0; done < longest; done += 2) {
+        real down = next_weight(sweep.step.down, &down_carried);
+        real up = next_weight(sweep.step.up, &up_carried);
+        real beyond = TRADE(0, values[TILE - 1], seat.previous);
+        beyond = part.lowest ? BEYOND(values[0], values[1], sweep.fall) : beyond;
+#pragma unroll
+        for (int i = TILE - 1; i >= 0; i--) {
+            real below = i > 0 ? values[(i + TILE - 1) % TILE] : beyond;
+            real terms = MULTIPLY_ADD(sweep.stock_gain[0], spots[i], sweep.fixed_gain[0]);
+            values[i] = NODE(down, below, up, values[i], terms, sweep.relative);
+        }
+        if (done + 1 == part.steps) store_part(part, values);
+
+        beyond = TRADE(1, values[0], seat.next);
+        beyond = part.highest ? BEYOND(values[TILE - 1], values[TILE - 2], rise) : beyond;
+#pragma unroll
+        for (int i = 0; i < TILE; i++) {
+            real above = i + 1 < TILE ? values[(i + 1) % TILE] : beyond;
+            real terms = MULTIPLY_ADD(sweep.stock_gain[1], spots[i], sweep.fixed_gain[1]);
+            values[i] = NODE(down, values[i], up, above, terms, sweep.relative);
+        }
+        if (done + 2 == part.steps) store_part(part, values);
+        if (!steady) end_pass(&sweep);
+    }
 }
 
 KERNEL sweep_team(SWEEPING_ARGUMENTS, int team_size) {
@@ -15,50 +62,26 @@ KERNEL sweep_team(SWEEPING_ARGUMENTS, int team_size) {
 
     for (int base = GROUP_IN_GRID * seat.teams_in_group; base < count;
          base += GRID_SIZE * seat.teams_in_group) {
-        // At least one pass: PoCL miscompiles a loop of barriers that is sometimes skipped.
-        int longest = 1, first = base + seat.first_team;
-        for (int slot = first; slot < min(first + seat.teams_in_span, count); slot++)
+        // At least one pass, and with mailboxes one loop of them: PoCL miscompiles a loop of
+        // barriers that is sometimes skipped.
+        int longest = 1, steady = !MAILBOX && REAL_BYTES == 8, first = base + seat.first_team;
+        for (int slot = first; slot < min(first + seat.teams_in_span, count); slot++) {
             longest = max(longest, (int)stretches[slot].steps);
+            steady &= is_steady(stretches[slot]);
+        }
         int slot = min(base + max(seat.team, 0), count - 1);
         Stretch stretch = stretches[slot];
         int busy = seat.team >= 0 && base + seat.team < count && seat.place < stretch.tiles;
-        int steps = busy ? (int)stretch.steps : 0;
-        int lowest = seat.place == 0, highest = seat.place + 1 == (int)stretch.tiles;
-        GLOBAL real *tile = row_of(nodes, width, sides, slot, (int)stretch.side) + seat.place;
+        Part part;
+        part.nodes = row_of(nodes, width, sides, slot, (int)stretch.side) + seat.place;
+        part.stride = width / TILE;
+        part.steps = busy ? (int)stretch.steps : 0;
+        part.lowest = seat.place == 0;
+        part.highest = seat.place + 1 == (int)stretch.tiles;
 
         Sweep sweep = sweep_of(stretch);
-        real values[TILE], spots[TILE], spot = first_spot(stretch, seat.place);
-#pragma unroll
-        for (int i = 0; i < TILE; i++) {
-            values[i] = steps > 0 ? tile[i * (width / TILE)] : 0;
-            spots[i] = spot;
-            spot = grown(spot, sweep.rise);
-        }
-
-        real down_carried = 0, up_carried = 0, rise = 1 + sweep.rise;
-        for (int done = 0; done < longest; done += 2) {
-            real down = next_weight(sweep.step.down, &down_carried);
-            real up = next_weight(sweep.step.up, &up_carried);
-            real beyond = TRADE(0, values[TILE - 1], seat.previous);
-            beyond = lowest ? BEYOND(values[0], values[1], sweep.fall) : beyond;
-#pragma unroll
-            for (int i = TILE - 1; i >= 0; i--) {
-                real below = i > 0 ? values[(i + TILE - 1) % TILE] : beyond;
-                real terms = MULTIPLY_ADD(sweep.stock_gain[0], spots[i], sweep.fixed_gain[0]);
-                values[i] = NODE(down, below, up, values[i], terms, sweep.relative);
-            }
-            if (done + 1 == steps) store_tile(tile, width / TILE, values);
-
-            beyond = TRADE(1, values[0], seat.next);
-            beyond = highest ? BEYOND(values[TILE - 1], values[TILE - 2], rise) : beyond;
-#pragma unroll
-            for (int i = 0; i < TILE; i++) {
-                real above = i + 1 < TILE ? values[(i + 1) % TILE] : beyond;
-                real terms = MULTIPLY_ADD(sweep.stock_gain[1], spots[i], sweep.fixed_gain[1]);
-                values[i] = NODE(down, values[i], up, above, terms, sweep.relative);
-            }
-            if (done + 2 == steps) store_tile(tile, width / TILE, values);
-            end_pass(&sweep);
-        }
+        real spot = first_spot(stretch, seat.place);
+        if (steady) take_passes(MAILBOXES seat, part, sweep, spot, longest, 1);
+        else take_passes(MAILBOXES seat, part, sweep, spot, longest, 0);
     }
 }

@@ -1,6 +1,5 @@
 """Sweeps rows of values back on a device, and takes contracts on grids from expiry to the root."""
 
-import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable
@@ -88,11 +87,7 @@ class Sweeper:
         tiles, latenesses = device.empty(count, np.dtype(np.uint16)), device.empty(count, INDEX)
         self._launch("build_grids", count, *given, count, valued.routes, grids, tiles, latenesses)
         ordering = contracts.events and capabilities.scatter and not capabilities.simd
-        groups = sort_by_size(device.download(tiles), capabilities, device.kind)
-        upcoming = next(groups, None)
-        while upcoming:
-            # The next list is made while the device works on this one.
-            (size, rows), look_ahead = upcoming, functools.cache(lambda: next(groups, None))
+        for size, rows in sort_by_size(device.download(tiles), capabilities, device.kind):
             if ordering and rows is None:
                 rows = np.arange(count, dtype=INDEX)
             # With no list the kernels never read `rows`, so any buffer will do.
@@ -101,9 +96,7 @@ class Sweeper:
             if ordering:
                 unordered, listing = listing[0], (device.empty(slots, INDEX), 1)
                 self._launch("order_rows", slots, unordered, slots, latenesses, listing[0])
-            group = _Group(listing, slots, size)
-            self._roll_back(contracts, given, group, grids, valued.values, look_ahead)
-            upcoming = look_ahead()
+            self._roll_back(contracts, given, _Group(listing, slots, size), grids, valued.values)
 
     def _roll_back(
         self,
@@ -112,11 +105,11 @@ class Sweeper:
         group: _Group,
         grids: Buffer,
         prices: Buffer,
-        meanwhile: Callable[[], object],
     ) -> None:
         device, events = self._device, _events_each(contracts)
         width, sides = group.tiles * ROW_MULTIPLE, 2 if events else 1
         plan = self._plan(group.tiles, group.slots)
+        sharers = 1 if self._capabilities.simd else group.tiles  # as in rows.cl
         parts = -(-group.slots // min(plan.most, self._fitting(sides * width)))
         most = -(-group.slots // parts)
         nodes = device.empty(most * sides * width, self._real)
@@ -125,7 +118,7 @@ class Sweeper:
 
         def launch(first: int, size: int) -> None:
             listed, rows = (*group.listing, first, size), (nodes, width, sides)
-            filling = (size * group.tiles, *listed, grids, crossings, *rows)
+            filling = (size * sharers, *listed, grids, crossings, *rows)
             for event in range(events, -1, -1):
                 planning = (*given, *listed, event, grids, crossings, stretches)
                 self._launch("plan_stretches", size, *planning)
@@ -134,7 +127,6 @@ class Sweeper:
                     self._launch("exercise_smoothly", *filling)
                 plan.launch(stretches, size, nodes, sides)
             self._launch("read_roots", size, *given, *listed, grids, *rows, prices)
-            meanwhile()
             device.finish()
 
         work = width * (contracts.steps + _NODES_PER_CROSSING * (events + 1))
@@ -174,7 +166,7 @@ class Sweeper:
 
 
 def _events_each(contracts: Contracts) -> int:
-    return contracts.events.times.shape[1] if contracts.events else 0
+    return contracts.events.table.shape[1] if contracts.events else 0
 
 
 def _exercise_values(xp: Array, stretches: Stretches, back: Array) -> Array:

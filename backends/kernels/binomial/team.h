@@ -13,10 +13,14 @@ FUNCTION real trade(LOCAL_POINTER real *mailbox, real value, int neighbour) {
     return mailbox[neighbour];
 }
 #define DECLARE_MAILBOXES LOCAL real mailboxes[2 * MAILBOX]
+#define MAILBOX_ARGUMENT LOCAL_POINTER real *mailboxes,
+#define MAILBOXES mailboxes,
 #define TRADE(parity, value, neighbour) trade(mailboxes + (parity) * MAILBOX, value, neighbour)
 #else
 #define SPAN WARP_SIZE
 #define DECLARE_MAILBOXES
+#define MAILBOX_ARGUMENT
+#define MAILBOXES
 #define TRADE(parity, value, neighbour) shuffle(value, neighbour)
 #endif
 

@@ -47,7 +47,9 @@ def sort_by_size(
     # From the widest down, a group takes in the next sizes while that wastes less than a new one.
     tops, idle = [most], 0
     for end, count in zip(ends[-2:0:-1], counts[-2:0:-1].tolist(), strict=True):
-        idle += count * (tops[-1] - end)
+        # A team takes the room of the next usual size: one of 17 has a warp to itself.
+        room = tops[-1] if capabilities.simd else next((n for n in usual if n >= tops[-1]), most)
+        idle += count * (room - end)
         slower_kind = tops[-1] > _MAX_WARP_TEAM and count
         if slower_kind or idle > _TILES_PER_GROUP.get(kind, _TILES_PER_GROUP["gpu"]):
             tops, idle = [*tops, end], 0
