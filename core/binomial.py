@@ -43,7 +43,7 @@ class PricingJob(Job):
     rollbacks: int = 1
     """About how many times each option will be priced."""
     plain: bool = True
-    """False if it may well need `sweep`."""
+    """False for events, or a tree other than crr: most options then need `sweep`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,6 +163,8 @@ class Contracts:
     smooth: bool
     """Whether the last step is Black-Scholes'."""
     dtype: np.dtype
+    european: bool = False
+    """Set where the host knows that every option is, so that no device need be asked."""
 
 
 @runtime_checkable

@@ -11,6 +11,7 @@ KERNEL find_extremes(const double *a, const double *b, const double *c, const do
     const double *all[MOST_ARRAYS] = {a, b, c, d, e, f};
     const double *array = all[blockIdx.y];
     double least = INFINITY, negated = INFINITY;
+#pragma unroll 8  // so that the reads overlap
     for (i64 i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x) {
         least = lesser(least, array[i]);
         negated = lesser(negated, -array[i]);

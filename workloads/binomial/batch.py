@@ -15,7 +15,7 @@ from equikern.core.residence import Residence
 from equikern.workloads.binomial.arguments import Fault, as_array, as_choices, as_numbers
 from equikern.workloads.binomial.method import Method
 from equikern.workloads.binomial.schedules import Schedule, check_schedule, merge
-from equikern.workloads.binomial.timetable import SAME_TIME
+from equikern.workloads.binomial.timetable import present_value
 
 MAX_OPTIONS = 2**31 - 1
 MAX_DIMENSIONS = 32
@@ -28,10 +28,9 @@ value by 5e21, which float32 still holds; at the upper, it leaves nothing even i
 NUMBERS = ("spot", "strike", "expiry", "rate", "dividend_yield", "volatility")
 SCHEDULES = ("dividends", "exercise_times")
 _RATES = ("rate", "dividend_yield")
-_ON_HOST = (np.ndarray, np.generic)
 _ON_GRIDS = " with dividends, exercise times, refine or Greeks"
 
-_Extremes = Mapping[str, tuple[float, float]]
+Extremes = Mapping[str, tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Batch:
     columns: Mapping[str, Array]
     """As in `Contracts`, with any `bermudan` and `price`. Each is NumPy's or at home."""
     schedules: Mapping[str, Schedule]
-    extremes: _Extremes
+    extremes: Extremes
     """The least and greatest of each column of numbers; NaN if it holds one."""
     faults: tuple[Fault, ...]
     residence: Residence
@@ -54,6 +53,14 @@ class Batch:
     @property
     def events_each(self) -> int:
         return sum(schedule.table.shape[1] for schedule in self.schedules.values())
+
+    @property
+    def european(self) -> bool:
+        """Whether the host can tell at a glance that every option is."""
+        early = (self.columns.get(name, np.False_) for name in ("american", "bermudan"))
+        return all(
+            mask.size == 1 and self.residence.namespace(mask) is np and not mask for mask in early
+        )
 
     def shard(self, rows: slice, device: Device, escrowed: bool) -> tuple[dict[str, Any], Array]:
         """The columns of some `rows` on `device`, and a mask of those not valid, or None.
@@ -77,7 +84,8 @@ class Batch:
 
     def _scalars(self, device: Device) -> dict[str, Array]:
         """The host's columns of one entry, in one copy: each would take as long as many options."""
-        scalars = {n: c for n, c in self.columns.items() if c.size == 1 and isinstance(c, _ON_HOST)}
+        namespace = self.residence.namespace
+        scalars = {n: c for n, c in self.columns.items() if c.size == 1 and namespace(c) is np}
         packed = np.zeros(len(scalars) + 1)
         for place, column in enumerate(scalars.values()):
             (packed.view(bool)[::8] if column.dtype == bool else packed)[place] = column.item()
@@ -107,7 +115,9 @@ class Batch:
                     table = table[self._take(indices.reshape(schedule.shape), rows)]
                 tables[name] = table if table.size else tables[name]
             xp = residence.xp if residence.resident & set(SCHEDULES) else np
-            merged = merge(xp, *map(xp.asarray, tables.values()))
+            first, *others = (each for each in self.schedules.values() if each.table.size)
+            dividends, exercise_times = map(xp.asarray, tables.values())
+            merged = merge(xp, dividends, exercise_times, first.in_order and not others)
         table, dates = (residence.send(part, device) for part in merged)
         dates = device.xp.broadcast_to(dates, table.shape[:2])
         return Events(table=table, exercise_dates=dates, bermudan=bermudan, escrowed=escrowed)
@@ -233,7 +243,7 @@ def _limits(name: str, dtype: np.dtype, smooths: bool) -> tuple[float, float, st
 
 
 def _excesses(
-    columns: Mapping[str, Array], extremes: _Extremes, residence: Residence, grids: np.dtype | None
+    columns: Mapping[str, Array], extremes: Extremes, residence: Residence, grids: np.dtype | None
 ) -> Iterator[Fault]:
     """The products with the expiry that go too far; on grids of some type, their limits hold."""
     limits = dict.fromkeys(_RATES, (1.0, MIN_GROWTH, MAX_GROWTH))
@@ -253,7 +263,7 @@ def _excesses(
 
 
 def _excessive_escrow(
-    columns: Mapping[str, Array], extremes: _Extremes, dividends: Schedule, residence: Residence
+    columns: Mapping[str, Array], extremes: Extremes, dividends: Schedule, residence: Residence
 ) -> Iterator[Fault]:
     table = dividends.table
     if not table.size:
@@ -269,7 +279,6 @@ def _excessive_escrow(
     due = 0.0 * spot
     for event in range(table.shape[1]):
         time, amount = (xp.asarray(table[:, event, i]).reshape(dividends.shape) for i in (0, 1))
-        paid = (time <= expiry * (1 + SAME_TIME)) & (expiry > 0)
-        due = due + xp.where(paid, amount * xp.exp((dividend_yield - rate) * time), 0.0)
+        due = due + present_value(xp, time, amount, expiry, rate - dividend_yield)
     requirement = "no more than the spot, in the escrowed model"
     yield Fault("(the present value of dividends)", requirement, due > spot, due)

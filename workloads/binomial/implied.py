@@ -1,14 +1,18 @@
 """`ek.implied_volatility`."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from equikern.core.devices import Array
+from equikern.core.binomial import Contracts
+from equikern.core.devices import Array, Device
 from equikern.core.shards import Progress
+from equikern.workloads.binomial.batch import Extremes
 from equikern.workloads.binomial.method import DEFAULT_STEPS, check_method
-from equikern.workloads.binomial.running import Task, run_batch
+from equikern.workloads.binomial.running import Task, Trees, run_batch
 from equikern.workloads.binomial.solver import ROLLBACKS, Status, solve
 
 
@@ -21,7 +25,18 @@ class ImpliedVolatility(NamedTuple):
     """uint8 codes of `ek.Status`."""
 
 
-IMPLIED = Task(solve, (math.nan, int(Status.INVALID)), ROLLBACKS)
+def _at_solutions(
+    device: Device, contracts: Contracts, extremes: Extremes, results: Sequence[Array]
+) -> Trees:
+    solved = device.xp.fmax(results[0], 0.0)
+    calmest, wildest = device.extremes([device.xp.fmin(results[0], math.inf), solved])
+    return replace(contracts, volatility=solved), {
+        **extremes,
+        "volatility": (calmest[0], wildest[1]),
+    }
+
+
+IMPLIED = Task(solve, (math.nan, int(Status.INVALID)), ROLLBACKS, trees_used=_at_solutions)
 
 
 def implied_volatility(

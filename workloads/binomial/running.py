@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,7 +17,7 @@ from equikern.core.errors import AccuracyWarning, InputError, warn
 from equikern.core.residence import locate
 from equikern.core.shards import Progress, run_shards, shard_size
 from equikern.workloads.binomial.arguments import Fault
-from equikern.workloads.binomial.batch import Batch, check_batch
+from equikern.workloads.binomial.batch import Batch, Extremes, check_batch
 from equikern.workloads.binomial.coarseness import CoarseRows, might_be_coarse
 from equikern.workloads.binomial.method import Method
 from equikern.workloads.binomial.valuation import Valuation
@@ -30,6 +31,15 @@ _UNKNOWN_NODES_PER_SECOND = 1e9
 """Sizes the shards of an implementation that gives no estimate."""
 
 
+Trees: TypeAlias = tuple[Contracts, Extremes]
+
+
+def _as_given(
+    _device: Device, contracts: Contracts, extremes: Extremes, _: Sequence[Array]
+) -> Trees:
+    return contracts, extremes
+
+
 @dataclass(frozen=True)
 class Task:
     """What to work out for each option."""
@@ -40,6 +50,8 @@ class Task:
     """What a bad row gets in each result. An int makes that result uint8."""
     rollbacks: int = 1
     always_smooths: bool = False
+    trees_used: Callable[[Device, Contracts, Extremes, Sequence[Array]], Trees] = _as_given
+    """Given a shard's results too, the contracts whose trees must not be too coarse."""
 
 
 @dataclass(frozen=True)
@@ -94,9 +106,13 @@ def _run_on(
     device, residence = engine.device, batch.residence
     kinds = [np.uint8 if isinstance(blank, int) else method.dtype for blank in task.blanks]
     size = _shard_size(engine, job, batch.events_each)
-    whole = 0 < batch.count <= size  # then a shard's own arrays can be the results
-    results: list[Array] = [None if whole else _allocate(batch, kind) for kind in kinds]
+    results: dict[int, Array] = {}
     coarse = CoarseRows(method.tree, method.steps)
+
+    def result(place: int) -> Array:
+        if place not in results:
+            results[place] = _allocate(batch, kinds[place])
+        return results[place]
 
     def run_shard(rows: slice) -> None:
         with working_on(device), np.errstate(all="ignore"):
@@ -109,31 +125,28 @@ def _run_on(
                 tree=method.tree,
                 smooth=method.refine is not None,
                 dtype=method.dtype,
+                european=batch.european,
             )
             valuation = Valuation(engine, contracts, method.refine == "richardson")
             parts = [device.xp.asarray(part) for part in task.compute(valuation, *quotes)]
-            extremes = batch.extremes
-            if quotes:  # the trees in question are those of the implied volatilities
-                solved = device.xp.fmax(parts[0], 0.0)
-                contracts = replace(contracts, volatility=solved)
-                calmest, wildest = device.extremes([device.xp.fmin(parts[0], np.inf), solved])
-                extremes = {**extremes, "volatility": (calmest[0], wildest[1])}
+            trees, extremes = task.trees_used(device, contracts, batch.extremes, parts)
             if batch.faults or might_be_coarse(extremes, method.tree, method.steps):
-                coarse.add(contracts, rows.start, device)
+                coarse.add(trees, rows.start, device)
             for place, (part, blank) in enumerate(zip(parts, task.blanks, strict=True)):
                 if invalid is not None:
                     part = device.xp.where(invalid, blank, part)
                 part = residence.receive(part, device)
                 with residence.active():
-                    if results[place] is None and part.size == batch.count:
+                    if part.size == batch.count:  # then the shard's own array can be the result
                         results[place] = part.astype(kinds[place], copy=False)
-                    elif results[place] is None:
-                        results[place] = part.astype(kinds[place]).repeat(batch.count)
                     else:
-                        results[place][rows] = part
+                        result(place)[rows] = part
 
+    if batch.count > size:  # so that a lack of memory shows before any work
+        results |= {place: _allocate(batch, kind) for place, kind in enumerate(kinds)}
     run_shards(batch.count, size, run_shard, tell)
-    delivered = tuple(residence.deliver(result.reshape(batch.shape)) for result in results)
+    shaped = (result(place).reshape(batch.shape) for place in range(len(kinds)))
+    delivered = tuple(map(residence.deliver, shaped))
     return Outcome(delivered, device, batch.faults, coarse)
 
 

@@ -13,6 +13,9 @@ from equikern.workloads.binomial.arguments import Fault, as_array, as_numbers
 
 MAX_EVENTS = 1000
 """In each of an option's two schedules."""
+_BLOCK = 2**16
+"""Entries that stay in a core's cache from one check to the next."""
+_INFINITY_BITS = np.float64(math.inf).view(np.uint64)
 
 _FORMS = {
     "dividends": (2, "[(time, amount), ...]", "(..., k, 2), padded with (0, 0)"),
@@ -28,6 +31,8 @@ class Schedule:
     """Broadcasts with the other arguments."""
     table: Array
     """A row for each schedule, of float64, with 0 for any bad entry."""
+    in_order: bool
+    """True only if no row's times ever fall."""
     fault: Fault | None
     """Its mask may turn out to be empty."""
 
@@ -52,41 +57,48 @@ def check_schedule(name: str, value: Any, residence: Residence) -> Schedule:
         )
     xp, fault = residence.namespace(given), None
     numbers = xp.asarray(as_numbers(given), dtype=float)
-    if numbers.size and not _plainly_valid(numbers, residence):
+    table = numbers.reshape(math.prod(shape), *entries)
+    sound, in_order = _survey(table, residence) if table.size else (True, True)
+    if not sound:
         valid = (numbers >= 0) & (numbers < math.inf)
         fault = Fault(name, "a finite number, 0 or more", ~valid, given, axes)
-        numbers = xp.where(valid, numbers, 0.0)
-    return Schedule(shape, numbers.reshape(math.prod(shape), *entries), fault)
+        table = xp.where(valid, numbers, 0.0).reshape(table.shape)
+    return Schedule(shape, table, sound and in_order, fault)
 
 
-def _plainly_valid(numbers: Array, residence: Residence) -> bool:
-    """True only if all are finite and 0 or more, by the quickest test."""
-    if residence.device and residence.namespace(numbers) is not np:
-        ((least, most),) = residence.device.extremes([numbers])
-        return bool(least >= 0 and most < math.inf)
-    # As integers, the bits of a NaN or of anything with a minus sign lie above those of infinity.
-    return bool(numbers.view(np.uint64).max() < np.float64(math.inf).view(np.uint64))
+def _survey(table: Array, residence: Residence) -> tuple[bool, bool]:
+    """Whether every entry is plainly valid, and whether each row's times are in order."""
+    if residence.device and residence.namespace(table) is not np:
+        ((least, most),) = residence.device.extremes([table])
+        times = table[..., 0] if table.ndim == 3 else table
+        return bool(least >= 0 and most < math.inf), not (times[:, 1:] < times[:, :-1]).any()
+    # NumPy is several times quicker along one flat array than along short rows, or with a stride.
+    row, apart = table[0].size, table[0, 0].size
+    rows = min(len(table), max(1, _BLOCK // row))
+    followed = np.zeros(row, bool)  # whether an entry is a time, and not its row's last
+    followed[:-apart:apart] = True
+    followed, in_order = np.tile(followed, rows), True
+    for start in range(0, len(table), rows):
+        block = table[start : start + rows].reshape(-1)
+        # As integers, the bits of a NaN or of anything with a minus sign lie above infinity's.
+        if block.view(np.uint64).max() >= _INFINITY_BITS:
+            return False, False
+        falls = block[apart:] < block[:-apart]
+        in_order = in_order and not (falls & followed[: len(falls)]).any()
+    return True, in_order
 
 
-def merge(xp: Any, dividends: Array, exercise_times: Array) -> tuple[Array, Array]:
+def merge(xp: Any, dividends: Array, exercise_times: Array, in_order: bool) -> tuple[Array, Array]:
     """The table of `Events` and its exercise dates, from rows of the two schedules' tables.
 
-    The dates have just one row unless the events had to be sorted.
+    Where those, end to end, are known to be `in_order`, the dates have just one row.
     """
     table, paying = dividends, dividends.shape[1]
     dates = xp.zeros((1, paying + exercise_times.shape[1]), bool)
     if exercise_times.shape[1]:
         table = xp.zeros((max(len(dividends), len(exercise_times)), dates.shape[1], 2))
         table[:, :paying], table[:, paying:, 0], dates[:, paying:] = dividends, exercise_times, True
-    if _in_order(table):
+    if in_order:
         return table, dates
     order = xp.argsort(table[..., 0], axis=1, kind="stable")
     return xp.take_along_axis(table, order[..., None], 1), order >= paying
-
-
-def _in_order(table: Array) -> bool:
-    """NumPy is several times quicker along one long row than along many short ones."""
-    times, each = table.reshape(-1)[::2], table.shape[1]
-    falls = times[1:] < times[:-1]
-    falls[each - 1 :: each] = False
-    return not falls.any()

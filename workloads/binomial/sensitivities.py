@@ -60,8 +60,7 @@ def sensitivities(valuation: Valuation) -> list[Array]:
     if contracts.events and contracts.events.bermudan.any():
         timetable = timetable_of(valuation.xp, contracts)
         today = contracts.american | (timetable.exercisable & (timetable.step == 0)).any(axis=1)
-    # Naming a column has the terms that are in place already used, and not sent again.
-    price, rounding = valuation.price(spot=terms.spot), _ROUNDING[contracts.dtype]
+    price, rounding = valuation.price(), _ROUNDING[contracts.dtype]
     return [price, *valuation.each(_combine, price, today, rounding, *moved, *prices, *terms)]
 
 

@@ -25,20 +25,26 @@ class Timetable(NamedTuple):
     """Whether the holder may exercise here, before any dividend."""
 
 
-def present_values(xp: Any, contracts: Contracts) -> Array:
-    """What each dividend takes from the forward, in today's spot: options by events."""
+def present_value(xp: Any, time: Array, dividend: Array, expiry: Array, carry: Array) -> Array:
+    """What a dividend takes from the forward, in today's spot. `carry` is rate less yield."""
+    due = (time <= expiry * (1 + SAME_TIME)) & (expiry > 0)
+    return xp.where(due, dividend * xp.exp(-carry * time), 0.0)
+
+
+def _present_values(xp: Any, contracts: Contracts) -> Array:
+    """Options by events."""
     assert contracts.events
-    events, expiry = contracts.events, contracts.expiry[:, None]
-    carry = (contracts.rate - contracts.dividend_yield)[:, None]
-    due = (events.times <= expiry * (1 + SAME_TIME)) & (expiry > 0)
-    return xp.where(due, events.dividends * xp.exp(-carry * events.times), 0.0)
+    events, carry = contracts.events, contracts.rate - contracts.dividend_yield
+    return present_value(
+        xp, events.times, events.dividends, contracts.expiry[:, None], carry[:, None]
+    )
 
 
 def dividends_due(xp: Any, contracts: Contracts) -> Array:
     """The present value of each option's dividends."""
     if not contracts.events:
         return 0.0
-    return xp.cumsum(present_values(xp, contracts), axis=1)[:, -1]
+    return xp.cumsum(_present_values(xp, contracts), axis=1)[:, -1]
 
 
 def risky_spot(xp: Any, contracts: Contracts) -> Array:
@@ -53,8 +59,8 @@ def timetable_of(xp: Any, contracts: Contracts) -> Timetable:
     if not events:
         return Timetable(*(xp.zeros(shape, kind) for kind in (float, bool, float, bool)))
     expiry, american = contracts.expiry[:, None], contracts.american[:, None]
-    bermudan, present_value = events.bermudan[:, None], present_values(xp, contracts)
-    paid = present_value > 0
+    bermudan, worth = events.bermudan[:, None], _present_values(xp, contracts)
+    paid = worth > 0
     dated = events.exercise_dates & bermudan & (events.times < expiry * (1 - SAME_TIME))
     place = events.times / expiry * contracts.steps
     step = xp.floor(place + (0.5 + _SAME_STEP))
@@ -64,6 +70,6 @@ def timetable_of(xp: Any, contracts: Contracts) -> Timetable:
         live, in_time = paid & (american | bermudan), step <= place + _SAME_STEP
     else:
         step, live, in_time = xp.minimum(step, last), paid, paid
-    parts = (present_value, live | dated, step, dated | (american & paid & in_time))
+    parts = (worth, live | dated, step, dated | (american & paid & in_time))
     shape = (contracts.count, events.times.shape[1])
     return Timetable(*(xp.broadcast_to(part, shape) for part in parts))

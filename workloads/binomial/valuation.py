@@ -46,7 +46,7 @@ class Valuation:
     def price(self, **changes: Array) -> Array:
         """The prices by the call's own method, with some columns changed."""
         steps = self.contracts.steps
-        if not (changes or self.extrapolates):
+        if not (changes or self.extrapolates or "terms" in vars(self)):  # none are in place yet
             return price_once(self._engine, self.contracts)
         fine = coarse = self.price_once(**changes)
         if not self.extrapolates:

@@ -10,6 +10,14 @@ typedef struct {
     real ups, downs, weight;
 } Outcome;
 
+// The sums over the nodes above `next`. In float64 a division costs as much as all else at a node.
+// So there each ratio's divisor multiplies the sums, and the bound on a weight, instead.
+typedef struct {
+    Outcome next;
+    real divisor;  // that `next` is still owed
+    real payoffs, weights, negligible;
+} Tally;
+
 // The highest that matters. Only its place counts, so float32 will do to find it.
 FUNCTION Outcome highest_outcome(real tilt, int steps, int likeliest, real negligible) {
     float odds = (float)((0.5f + tilt) / (0.5f - tilt)), least = fmax((float)negligible, 1e-37f);
@@ -23,12 +31,22 @@ FUNCTION Outcome highest_outcome(real tilt, int steps, int likeliest, real negli
     return highest;
 }
 
-FUNCTION Outcome next_lower(Outcome at, real tilt) {
-    Outcome lower = {at.ups - 1, at.downs + 1, 0};
-    real more = MULTIPLY_ADD(at.ups, -tilt, 0.5f * at.ups);
-    real less = MULTIPLY_ADD(lower.downs, tilt, 0.5f * lower.downs);
-    if (at.ups > 0) lower.weight = at.weight * (more / less);
-    return lower;
+// `norm` keeps the divisors near 1, and so their product within range.
+FUNCTION void add_node(Tally *tally, real paid, real tilt, real norm) {
+    Outcome *at = &tally->next;
+    tally->payoffs = MULTIPLY_ADD(tally->payoffs, tally->divisor, at->weight * paid);
+    tally->weights = MULTIPLY_ADD(tally->weights, tally->divisor, at->weight);
+    at->downs++;
+#if REAL_BYTES == 8
+    tally->divisor = at->downs * ((0.5f + tilt) * norm);
+    tally->negligible *= tally->divisor;
+    at->weight *= at->ups * ((0.5f - tilt) * norm);
+#else
+    real more = MULTIPLY_ADD(at->ups, -tilt, 0.5f * at->ups);
+    real less = MULTIPLY_ADD(at->downs, tilt, 0.5f * at->downs);
+    at->weight = at->ups > 0 ? at->weight * (more / less) : 0;
+#endif
+    at->ups--;
 }
 
 FUNCTION real mean_payoff(Lattice lattice, int steps) {
@@ -37,27 +55,25 @@ FUNCTION real mean_payoff(Lattice lattice, int steps) {
     real centre = MULTIPLY_ADD((real)steps, lattice.drift, lattice.log_moneyness);
     centre += lattice.last_deviation > 0 ? lattice.last_growth : 0;
     real mode = likeliest, near = strike_reach(lattice), fall = -expm1(-2 * lattice.spread);
-    real sum = 0, total_weight = 0, paid = 0;
-    Outcome at = highest_outcome(tilt, steps, likeliest, negligible);
+    real norm = 1 / LARGER(steps * (0.5f + tilt) * (0.5f - tilt), 1), paid = 0;
+    Tally tally = {highest_outcome(tilt, steps, likeliest, negligible), 1, 0, 0, negligible};
 
     // Three loops, above the strike, near it and below it, so that the threads of a warp do the
     // slow part together.
-#define MATTERS (at.ups >= mode || at.weight > negligible)
-#define LOG_SPOT MULTIPLY_ADD(at.ups - at.downs, lattice.spread, centre)
-    for (; MATTERS && LOG_SPOT >= near; at = next_lower(at, tilt)) total_weight += at.weight;
-    for (; MATTERS && (paid == 0 || LOG_SPOT > -near); at = next_lower(at, tilt)) {
+#define MATTERS (tally.next.ups >= mode || tally.next.weight > tally.negligible)
+#define LOG_SPOT MULTIPLY_ADD(tally.next.ups - tally.next.downs, lattice.spread, centre)
+    while (MATTERS && LOG_SPOT >= near) add_node(&tally, 0, tilt, norm);
+    while (MATTERS && (paid == 0 || LOG_SPOT > -near)) {
         paid = payoff(LOG_SPOT);
         real crossing = near > 0 ? crossing_value(LOG_SPOT, lattice.last_deviation) : 0;
-        sum = MULTIPLY_ADD(at.weight, paid + crossing, sum);
-        total_weight += at.weight;
+        add_node(&tally, paid + crossing, tilt, norm);
     }
     // Going down, the payoff follows a recurrence that damps its rounding errors.
-    for (; MATTERS; at = next_lower(at, tilt)) {
+    while (MATTERS) {
         paid = MULTIPLY_ADD(1 - paid, fall, paid);
-        sum = MULTIPLY_ADD(at.weight, paid, sum);
-        total_weight += at.weight;
+        add_node(&tally, paid, tilt, norm);
     }
-    return sum / total_weight;
+    return tally.payoffs / tally.weights;
 }
 
 FUNCTION real european_value(Lattice lattice, int steps) {

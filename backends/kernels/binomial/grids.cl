@@ -8,7 +8,7 @@
 KERNEL build_grids(CONTRACT_ARGUMENTS, int count, GLOBAL const uchar *routes, GLOBAL Grid *grids,
                    GLOBAL unsigned short *tiles, GLOBAL int *latenesses) {
     FOR_EACH_ITEM(row, count) {
-        tiles[row] = 0;
+        tiles[row] = latenesses[row] = 0;
         if (routes[row] != ROUTE_GRID) continue;
         Option option = option_at(CONTRACTS, row);
         double dt = option.expiry / steps;
@@ -60,18 +60,18 @@ KERNEL build_grids(CONTRACT_ARGUMENTS, int count, GLOBAL const uchar *routes, GL
     }
 }
 
-// Teams that run together all take as long as the longest stretch. So this puts each run of
-// ORDER_RUN listed options in order of their lateness.
-#define ORDER_RUN 512
-KERNEL order_rows(GLOBAL const int *rows, int count, GLOBAL const int *latenesses,
-                  GLOBAL int *ordered) {
-    FOR_EACH_ITEM(slot, count) {
-        int first = slot / ORDER_RUN * ORDER_RUN, place = first, own = latenesses[rows[slot]];
-        for (int other = first; other < min(first + ORDER_RUN, count); other++) {
-            int theirs = latenesses[rows[other]];
-            place += theirs < own || (theirs == own && other < slot);
-        }
-        ordered[place] = rows[slot];
+// Lists the options with more than `narrower` tiles and up to `widest`. Teams that run together all
+// take as long as the longest stretch, so those of each run of ORDER_RUN options go in order of
+// their lateness, from that run's start in the list.
+KERNEL order_rows(int count, GLOBAL const unsigned short *tiles, int narrower, int widest,
+                  GLOBAL const int *latenesses, GLOBAL const int *starts, GLOBAL int *rows) {
+#define WANTED(row) ((tiles[row] > narrower) & (tiles[row] <= widest))
+    FOR_EACH_ITEM(row, count) {
+        if (!WANTED(row)) continue;
+        int run = row / ORDER_RUN, place = starts[run], own = latenesses[row];
+        for (int other = run * ORDER_RUN; other < min((run + 1) * ORDER_RUN, count); other++)
+            place += WANTED(other) & (latenesses[other] < own + (other < row));
+        rows[place] = row;
     }
 }
 

@@ -90,7 +90,10 @@ class KernelPricer:
         device, launcher, given = self._device, self._launcher, self._upload(contracts)
         count, real, valuer = contracts.count, contracts.dtype, self._valuers[contracts.dtype]
         lattices = device.empty(count * LATTICE_FIELDS, real)
-        valued = valuer.value("build_lattices", given, lattices, contracts.steps, contracts.smooth)
+        european = contracts.european and not contracts.events
+        valued = valuer.value(
+            "build_lattices", given, lattices, contracts.steps, contracts.smooth, european
+        )
         if valued.any_rolled_back:
             arguments = (*given, count, valued.routes, valued.values)
             launcher.launch(

@@ -25,6 +25,8 @@ STRETCH_FIELDS = 13
 """The reals in a Stretch of stretch.h."""
 GRID_WORDS, CROSSING_WORDS = 22, 9
 """The sizes of the structs of grid.h, in float64s."""
+ORDER_RUN = 512
+"""Options that grids.cl sorts together, at a cost of this much for each. A multiple of 8."""
 
 VECTOR_BYTES = 32
 """An AVX2 register. Narrower hardware takes each in two halves."""
@@ -77,7 +79,7 @@ def grid_program(real: np.dtype, simd: bool) -> Program:
     """All but the sweeping, for options on grids. It needs float64."""
     headers = ["stretch.h", "trees.h", "contracts.h", "grid.h", "windows.h"]
     defines: dict[str, float] = {**_rows(simd), **_ROUTES, **_SPREADS}
-    defines |= {"GRID_WORDS": GRID_WORDS, "CROSSING_WORDS": CROSSING_WORDS}
+    defines |= {"GRID_WORDS": GRID_WORDS, "CROSSING_WORDS": CROSSING_WORDS, "ORDER_RUN": ORDER_RUN}
     defines["GRID_ROUNDING"] = 64 * float(np.finfo(np.float64).eps)
     return _program([*headers, "rows.cl", "grids.cl"], real, defines)
 

@@ -121,6 +121,18 @@ FUNCTION Tile tile_of(int index, Grid grid, Crossing crossing, GLOBAL real *row,
     return tile;
 }
 
+// A GPU's thread would otherwise wait for memory afresh at each node. These reads go out together,
+// and leave the later row in the cache.
+FUNCTION void fetch_early(Tile tile, GLOBAL const volatile real *later) {
+#if INTERLEAVED
+#pragma unroll
+    for (int i = 0; i < TILE; i++) {
+        real unused = later[place_of(tile.first, tile.width) + place_of(i, tile.width)];
+        (void)unused;
+    }
+#endif
+}
+
 #define FILLING_ARGUMENTS                                                          \
     LISTING_ARGUMENTS, GLOBAL const Grid *grids, GLOBAL const Crossing *crossings, \
         GLOBAL real *nodes, int width, int sides
@@ -138,6 +150,7 @@ KERNEL fill_rows(FILLING_ARGUMENTS) {
         int side = grid.side ^ crossing.smoothly;
         for (int index = item % SHARERS; index < grid.tiles; index += SHARERS) {
             Tile tile = tile_of(index, grid, crossing, ROW(side), width);
+            if (crossing.action == CROSS) fetch_early(tile, ROW(side ^ 1));
             if (crossing.action != CROSS) start_tile(tile, grid, crossing.action == START_SMOOTHLY);
             else if (crossing.dividend == 0) carry_tile(tile, grid, crossing, ROW(side ^ 1));
             else drop_tile(tile, grid, crossing, ROW(side ^ 1));

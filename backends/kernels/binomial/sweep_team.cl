@@ -19,8 +19,8 @@ FUNCTION void store_part(Part part, const real *values) {
 
 // `steady` must be a constant. The compiler then works out each node's terms just once, which
 // saves one multiply-add in three and changes no bit.
-FUNCTION void take_passes(MAILBOX_ARGUMENT Seat seat, Part part, Sweep sweep, real spot,
-                          int longest, int steady) {
+FUNCTION void take_passes(LOCAL_POINTER real *mailboxes, Seat seat, Part part, Sweep sweep,
+                          real spot, int longest, int steady) {
     real values[TILE], spots[TILE];
 #pragma unroll
     for (int i = 0; i < TILE; i++) {
@@ -62,13 +62,6 @@ KERNEL sweep_team(SWEEPING_ARGUMENTS, int team_size) {
 
     for (int base = GROUP_IN_GRID * seat.teams_in_group; base < count;
          base += GRID_SIZE * seat.teams_in_group) {
-        // At least one pass, and with mailboxes one loop of them: PoCL miscompiles a loop of
-        // barriers that is sometimes skipped.
-        int longest = 1, steady = !MAILBOX && REAL_BYTES == 8, first = base + seat.first_team;
-        for (int slot = first; slot < min(first + seat.teams_in_span, count); slot++) {
-            longest = max(longest, (int)stretches[slot].steps);
-            steady &= is_steady(stretches[slot]);
-        }
         int slot = min(base + max(seat.team, 0), count - 1);
         Stretch stretch = stretches[slot];
         int busy = seat.team >= 0 && base + seat.team < count && seat.place < stretch.tiles;
@@ -81,7 +74,16 @@ KERNEL sweep_team(SWEEPING_ARGUMENTS, int team_size) {
 
         Sweep sweep = sweep_of(stretch);
         real spot = first_spot(stretch, seat.place);
-        if (steady) take_passes(MAILBOXES seat, part, sweep, spot, longest, 1);
-        else take_passes(MAILBOXES seat, part, sweep, spot, longest, 0);
+#if MAILBOX
+        // At least one pass: PoCL miscompiles a loop of barriers that is sometimes skipped.
+        int longest = 1;
+        for (int other = base; other < min(base + seat.teams_in_group, count); other++)
+            longest = max(longest, (int)stretches[other].steps);
+        take_passes(mailboxes, seat, part, sweep, spot, longest, 0);
+#else
+        int longest = -least_in_warp(-part.steps), steady = least_in_warp(is_steady(stretch));
+        if (steady) take_passes(0, seat, part, sweep, spot, longest, 1);
+        else take_passes(0, seat, part, sweep, spot, longest, 0);
+#endif
     }
 }

@@ -1,6 +1,7 @@
 """Sweeps rows of values back on a device, and takes contracts on grids from expiry to the root."""
 
-import math
+import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from equikern.backends.kernels.binomial import programs
-from equikern.backends.kernels.binomial.teams import INDEX, find_teams, sort_by_size
+from equikern.backends.kernels.binomial.scratch import UNLIMITED, share_scratch
+from equikern.backends.kernels.binomial.teams import INDEX, find_teams, list_rows, sort_by_size
 from equikern.backends.kernels.binomial.valuer import FIRST_LAUNCH_NODES, Valued
 from equikern.backends.kernels.device import Buffer, Kernel
 from equikern.backends.kernels.launch import Launcher, Pace
@@ -42,6 +44,7 @@ class _Group:
     listing: tuple[Buffer, int]
     slots: int
     tiles: int
+    plan: _Plan
 
 
 class Sweeper:
@@ -82,41 +85,77 @@ class Sweeper:
 
     def price(self, contracts: Contracts, given: tuple[object, ...], valued: Valued) -> None:
         """Fill in the prices that were left for a grid. `given` are the CONTRACT_ARGUMENTS."""
-        device, capabilities, count = self._device, self._capabilities, contracts.count
+        device, count = self._device, contracts.count
         grids = device.empty(count * programs.GRID_WORDS, _WORD)
         tiles, latenesses = device.empty(count, np.dtype(np.uint16)), device.empty(count, INDEX)
         self._launch("build_grids", count, *given, count, valued.routes, grids, tiles, latenesses)
-        ordering = contracts.events and capabilities.scatter and not capabilities.simd
-        for size, rows in sort_by_size(device.download(tiles), capabilities, device.kind):
-            if ordering and rows is None:
-                rows = np.arange(count, dtype=INDEX)
-            # With no list the kernels never read `rows`, so any buffer will do.
-            listing = (latenesses, 0) if rows is None else (device.upload(rows), 1)
-            slots = count if rows is None else len(rows)
+        groups = self._group(tiles, latenesses if contracts.events else None)
+        roll_back = functools.partial(self._roll_back, contracts, given, grids, valued.values)
+        crossings = _events_each(contracts) + 1
+        work = ROW_MULTIPLE * (contracts.steps + _NODES_PER_CROSSING * crossings)
+        for _, alike in itertools.groupby(groups, lambda group: group.plan.kernel):
+            self._pace(list(alike), roll_back, work)
+
+    def _group(self, tiles: Buffer, latenesses: Buffer | None) -> list[_Group]:
+        """Narrowest first: they are usually the most, and the rest are queued while they run."""
+        device, capabilities, sizes = self._device, self._capabilities, self._device.download(tiles)
+        ordering = latenesses is not None and capabilities.scatter and not capabilities.simd
+        groups: list[_Group] = []
+        for size, mask in reversed(list(sort_by_size(sizes, capabilities, device.kind))):
             if ordering:
-                unordered, listing = listing[0], (device.empty(slots, INDEX), 1)
-                self._launch("order_rows", slots, unordered, slots, latenesses, listing[0])
-            self._roll_back(contracts, given, _Group(listing, slots, size), grids, valued.values)
+                starts = _run_starts(np.ones(len(sizes), bool) if mask is None else mask)
+                rows, narrower = (
+                    device.empty(int(starts[-1]), INDEX),
+                    groups[-1].tiles if groups else 0,
+                )
+                arguments = (tiles, narrower, size, latenesses, device.upload(starts), rows)
+                self._launch("order_rows", len(sizes), len(sizes), *arguments)
+            else:  # with no list the kernels never read `rows`, so any buffer will do
+                rows = tiles if mask is None else device.upload(list_rows(mask, capabilities))
+            listing = (rows, int(ordering or mask is not None))
+            groups.append(_Group(listing, rows.size, size, self._plan(size, rows.size)))
+        return groups
+
+    def _pace(
+        self, groups: list[_Group], roll_back: Callable[[_Group, range], None], work: float
+    ) -> None:
+        """Runs groups that share a kernel as one series of tiles, with no waits between."""
+        sizes = [group.slots * group.tiles for group in groups]
+        starts = list(itertools.accumulate(sizes, initial=0))
+
+        def launch(first: int, size: int) -> None:
+            for group, start in zip(groups, starts, strict=False):
+                # The slots whose first tiles lie in the launch.
+                low, high = (
+                    max(0, -((start - end) // group.tiles)) for end in (first, first + size)
+                )
+                if slots := range(group.slots)[low:high]:
+                    roll_back(group, slots)
+            self._device.finish()
+
+        least = max(group.plan.least * group.tiles for group in groups)
+        self._paces[groups[0].plan.kernel].run(launch, starts[-1], work, least, UNLIMITED)
 
     def _roll_back(
         self,
         contracts: Contracts,
         given: tuple[object, ...],
-        group: _Group,
         grids: Buffer,
         prices: Buffer,
+        group: _Group,
+        slots: range,
     ) -> None:
+        """Queues the work for some slots of a group, in equal parts whose rows fit."""
         device, events = self._device, _events_each(contracts)
         width, sides = group.tiles * ROW_MULTIPLE, 2 if events else 1
-        plan = self._plan(group.tiles, group.slots)
         sharers = 1 if self._capabilities.simd else group.tiles  # as in rows.cl
-        parts = -(-group.slots // min(plan.most, self._fitting(sides * width)))
-        most = -(-group.slots // parts)
+        parts = -(-len(slots) // min(group.plan.most, self._fitting(sides * width)))
+        most = -(-len(slots) // parts)
         nodes = device.empty(most * sides * width, self._real)
         crossings = device.empty(most * programs.CROSSING_WORDS, _WORD)
         stretches = device.empty(most * programs.STRETCH_FIELDS, self._real)
-
-        def launch(first: int, size: int) -> None:
+        for first in slots[::most]:
+            size = min(most, slots.stop - first)
             listed, rows = (*group.listing, first, size), (nodes, width, sides)
             filling = (size * sharers, *listed, grids, crossings, *rows)
             for event in range(events, -1, -1):
@@ -125,12 +164,8 @@ class Sweeper:
                 self._launch("fill_rows", *filling)
                 if contracts.smooth and event < events:
                     self._launch("exercise_smoothly", *filling)
-                plan.launch(stretches, size, nodes, sides)
+                group.plan.launch(stretches, size, nodes, sides)
             self._launch("read_roots", size, *given, *listed, grids, *rows, prices)
-            device.finish()
-
-        work = width * (contracts.steps + _NODES_PER_CROSSING * (events + 1))
-        self._paces[plan.kernel].run(launch, group.slots, work, plan.least, most)
 
     def _launch(self, name: str, threads: int, *arguments: object) -> None:
         kernel = self._device.kernel(
@@ -146,23 +181,30 @@ class Sweeper:
     def _plan(self, tiles: int, count: int) -> _Plan:
         launcher, capabilities, real = self._launcher, self._capabilities, self._real
         width, program = tiles * ROW_MULTIPLE, programs.team_sweep_program
-        last: object = tiles
+        at_once, most = 0, UNLIMITED
         if teams := find_teams(launcher, capabilities, tiles, program, real, "sweep_team"):
-            launcher, kernel, per_group, most = teams.launcher, teams.kernel, teams.per_group, count
+            launcher, kernel, per_group = teams.launcher, teams.kernel, teams.per_group
         else:
             solo = programs.solo_sweep_program(real, capabilities.simd)
             kernel, per_group = self._device.kernel(solo, "sweep_solo"), launcher.group_size
-            grid = launcher.geometry(kernel, launcher.groups_for(count)).grid
-            at_once, fitting = min(count, math.prod(grid) * per_group), self._fitting(2 * width)
-            most = fitting if fitting < at_once else count
-            last = self._device.empty(min(at_once, fitting) * 2 * width, real)
+            at_once, most = share_scratch(
+                launcher, kernel, count, per_group, self._fitting(2 * width)
+            )
 
         def launch(stretches: Buffer, size: int, nodes: Buffer, sides: int) -> None:
+            last = tiles if teams else self._device.empty(at_once * 2 * width, real)
             launcher.launch(
                 kernel, -(-size // per_group), stretches, size, nodes, width, sides, last
             )
 
         return _Plan(kernel, launch, launcher.side_by_side(per_group), most)
+
+
+def _run_starts(mask: np.ndarray) -> np.ndarray:
+    """How many are set before each run of ORDER_RUN, and then in all."""
+    counts = np.bitwise_count(np.packbits(mask)).cumsum(dtype=INDEX)
+    each = programs.ORDER_RUN // 8
+    return np.concatenate([[0], counts[each - 1 : -1 : each], counts[-1:]], dtype=INDEX)
 
 
 def _events_each(contracts: Contracts) -> int:

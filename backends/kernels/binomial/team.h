@@ -13,20 +13,22 @@ FUNCTION real trade(LOCAL_POINTER real *mailbox, real value, int neighbour) {
     return mailbox[neighbour];
 }
 #define DECLARE_MAILBOXES LOCAL real mailboxes[2 * MAILBOX]
-#define MAILBOX_ARGUMENT LOCAL_POINTER real *mailboxes,
-#define MAILBOXES mailboxes,
 #define TRADE(parity, value, neighbour) trade(mailboxes + (parity) * MAILBOX, value, neighbour)
 #else
 #define SPAN WARP_SIZE
 #define DECLARE_MAILBOXES
-#define MAILBOX_ARGUMENT
-#define MAILBOXES
 #define TRADE(parity, value, neighbour) shuffle(value, neighbour)
+// For numbers that a `real` holds exactly. The last shuffle tells the compiler that all agree.
+FUNCTION int least_in_warp(int number) {
+    real least = number;
+    for (int distance = 1; distance < WARP_SIZE; distance *= 2)
+        least = fmin(least, shuffle(least, THREAD_IN_GROUP % WARP_SIZE ^ distance));
+    return (int)shuffle(least, 0);
+}
 #endif
 
 typedef struct {
-    int teams_in_span, teams_in_group;
-    int first_team;      // of this thread's span, in the group
+    int teams_in_group;
     int team;            // in the group, or -1 for a thread left over
     int place;           // in the team
     int next, previous;  // the neighbours in its ring, as lanes of the span
@@ -35,10 +37,9 @@ typedef struct {
 FUNCTION Seat seat_of(int thread, int group_size, int span, int team_size) {
     Seat seat;
     int lane = thread % span, team = lane / team_size;
-    seat.teams_in_span = span / team_size;
-    seat.teams_in_group = group_size / span * seat.teams_in_span;
-    seat.first_team = thread / span * seat.teams_in_span;
-    seat.team = team < seat.teams_in_span ? seat.first_team + team : -1;
+    int teams_in_span = span / team_size;
+    seat.teams_in_group = group_size / span * teams_in_span;
+    seat.team = team < teams_in_span ? thread / span * teams_in_span + team : -1;
     seat.place = lane % team_size;
     int leader = lane - seat.place;
     seat.next = seat.team < 0 ? lane : leader + (seat.place + 1) % team_size;

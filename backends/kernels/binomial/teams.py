@@ -33,9 +33,10 @@ class Teams:
 def sort_by_size(
     sizes: np.ndarray, capabilities: Capabilities, kind: str
 ) -> Iterator[tuple[int, np.ndarray | None]]:
-    """Groups of options of like size: the largest of each, and its rows, or None for all.
+    """Groups of options of like size: the largest of each, and a mask of it, or None for all.
 
-    Options of size 0 are left out.
+    The widest come first. Options of size 0 are left out, and each group has all that are too wide
+    for the next.
     """
     least, most = int(sizes.min()), int(sizes.max())
     if not most:
@@ -58,7 +59,7 @@ def sort_by_size(
         return
     for high, below in itertools.pairwise((*tops, 0)):
         if (chosen := (sizes > below) & (sizes <= high)).any():
-            yield high, list_rows(chosen, capabilities)
+            yield high, chosen
 
 
 def list_rows(chosen: np.ndarray, capabilities: Capabilities) -> np.ndarray:

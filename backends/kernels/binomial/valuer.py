@@ -9,12 +9,13 @@ import numpy as np
 
 from equikern.backends.kernels.binomial import programs
 from equikern.backends.kernels.binomial.programs import ROUTE_DRIFTING, ROUTE_EUROPEAN, ROUTE_GRID
+from equikern.backends.kernels.binomial.scratch import UNLIMITED, share_scratch
 from equikern.backends.kernels.binomial.teams import INDEX, find_teams, list_rows, sort_by_size
 from equikern.backends.kernels.device import Buffer, Kernel
 from equikern.backends.kernels.launch import Launcher, Pace
 from equikern.core.devices import Capabilities
 
-MAX_SCRATCH_BYTES = 2**27
+_MAX_SCRATCH_BYTES = 2**27
 FIRST_LAUNCH_NODES = 5e8
 """Takes a slow device a quarter of a second. Later launches grow to fit the device."""
 _EUROPEAN_NODES = 500
@@ -58,9 +59,18 @@ class Valuer:
         return self._device.kernel(self._program, name)
 
     def value(
-        self, routing: str, given: tuple[object, ...], lattices: Buffer, steps: int, smooth: bool
+        self,
+        routing: str,
+        given: tuple[object, ...],
+        lattices: Buffer,
+        steps: int,
+        smooth: bool,
+        european: bool = False,
     ) -> Valued:
-        """`routing` names a kernel, which takes the `given` arguments and ROUTING_ARGUMENTS."""
+        """`routing` names a kernel, which takes the `given` arguments and ROUTING_ARGUMENTS.
+
+        `european` promises that every option takes that route, which saves asking the device.
+        """
         device, launcher, kernel = self._device, self._launcher, self.kernel(routing)
         count = lattices.size // programs.LATTICE_FIELDS
         windows, values = device.empty(2 * count, INDEX), device.empty(count, self._real)
@@ -69,25 +79,31 @@ class Valuer:
         def launch(first: int, size: int) -> None:
             arguments = (*given, first, size, lattices, windows, routes, values)
             launcher.launch(kernel, launcher.groups_for(size), *arguments)
-            device.finish()
+            if size < count:  # else whoever reads the results waits, and has work to do till then
+                device.finish()
 
         least = launcher.side_by_side(launcher.group_size)
         self._paces[kernel].run(
-            launch, count, _EUROPEAN_NODES * math.sqrt(steps + 100), least, count
+            launch, count, _EUROPEAN_NODES * math.sqrt(steps + 100), least, UNLIMITED
         )
+        if european:
+            return Valued(values, routes, False, False)
         chosen = device.download(routes)
         widest = int(chosen.max())
+        if widest == ROUTE_GRID and chosen.min() == widest:
+            return Valued(values, routes, False, True)
         groups = list(self._sort(chosen, widest))
-        for route, rows in groups:
+        for route, mask in groups:
+            rows = None if mask is None else list_rows(mask, self._capabilities)
             plan = self._plan(route, steps, (windows, int(smooth)))
             self._run(plan, lattices, rows, count if rows is None else len(rows), steps, values)
         on_grids = widest >= ROUTE_GRID and bool((chosen == ROUTE_GRID).any())
         return Valued(values, routes, bool(groups), on_grids)
 
     def _sort(self, routes: np.ndarray, widest: int) -> Iterator[tuple[int, np.ndarray | None]]:
-        """Groups of like routes to roll back: the widest of each, and its rows, or None for all."""
+        """Groups of like routes to roll back: the widest of each, and its mask, or None for all."""
         if widest == ROUTE_DRIFTING:
-            yield widest, list_rows(routes == widest, self._capabilities)
+            yield widest, routes == widest
         if widest != ROUTE_EUROPEAN:
             tiles = routes if widest < ROUTE_GRID else routes * (routes < ROUTE_GRID)
             yield from sort_by_size(tiles, self._capabilities, self._device.kind)
@@ -126,26 +142,19 @@ class Valuer:
         values: Buffer,
     ) -> None:
         device, launcher = self._device, plan.launcher
-
-        def groups_for(size: int) -> int:
-            return -(-size // plan.options_per_group)
-
-        most, arguments = count, plan.arguments
+        most, arguments, per_group = UNLIMITED, plan.arguments, plan.options_per_group
         if plan.scratch_each:
-            grid = launcher.geometry(plan.kernel, groups_for(count)).grid
-            at_once = min(count, math.prod(grid) * plan.options_per_group)
-            room = min(MAX_SCRATCH_BYTES, self._capabilities.max_allocation)
+            room = min(_MAX_SCRATCH_BYTES, self._capabilities.max_allocation)
             fitting = max(1, room // (plan.scratch_each * self._real.itemsize))
-            if fitting < at_once:
-                most = at_once = fitting
+            at_once, most = share_scratch(launcher, plan.kernel, count, per_group, fitting)
             arguments += (device.empty(at_once * plan.scratch_each, self._real),)
         # With no list the kernel never reads `rows`, so any buffer will do.
         listing = (lattices, 0) if rows is None else (device.upload(rows), 1)
 
         def launch(first: int, size: int) -> None:
             leading = (lattices, *listing, first, size, steps, values)
-            launcher.launch(plan.kernel, groups_for(size), *leading, *arguments)
+            launcher.launch(plan.kernel, -(-size // per_group), *leading, *arguments)
             device.finish()
 
-        least = launcher.side_by_side(plan.options_per_group)
+        least = launcher.side_by_side(per_group)
         self._paces[plan.kernel].run(launch, count, plan.nodes_each, least, most)
