@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from equikern.core.devices import Array
 from equikern.core.shards import Progress
-from equikern.workloads.binomial.method import DEFAULT_STEPS, check_method
-from equikern.workloads.binomial.running import Task, run_batch
+from equikern.workloads.binomial.method import DEFAULT_STEPS
+from equikern.workloads.binomial.running import Task, run_call
 from equikern.workloads.binomial.sensitivities import ROLLBACKS, sensitivities
 
 
@@ -62,21 +62,4 @@ def greeks(
     >>> put.delta.round(3), put.vega.round(1)
     (array([-0.411, -1.   ]), array([37.5,  0. ]))
     """
-    arguments = {
-        "right": right,
-        "exercise": exercise,
-        "spot": spot,
-        "strike": strike,
-        "expiry": expiry,
-        "rate": rate,
-        "dividend_yield": dividend_yield,
-        "volatility": volatility,
-        "dividends": dividends,
-        "exercise_times": exercise_times,
-    }
-    method = check_method(steps, tree, refine, dividend_model, dtype)
-    outcome = run_batch(
-        GREEKS, arguments, method, errors=errors, backend=backend, progress=progress
-    )
-    outcome.warn_if_coarse()
-    return Greeks(*outcome.results)
+    return Greeks(*run_call(GREEKS, locals()))

@@ -11,8 +11,8 @@ from equikern.core.binomial import Contracts
 from equikern.core.devices import Array, Device
 from equikern.core.shards import Progress
 from equikern.workloads.binomial.batch import Extremes
-from equikern.workloads.binomial.method import DEFAULT_STEPS, check_method
-from equikern.workloads.binomial.running import Task, Trees, run_batch
+from equikern.workloads.binomial.method import DEFAULT_STEPS
+from equikern.workloads.binomial.running import Task, Trees, run_call
 from equikern.workloads.binomial.solver import ROLLBACKS, Status, solve
 
 
@@ -72,22 +72,4 @@ def implied_volatility(
     >>> found.volatility.round(4), ek.Status(found.status[1]).name
     (array([0.2, nan]), 'BELOW_INTRINSIC')
     """
-    arguments = {
-        "price": price,
-        "right": right,
-        "exercise": exercise,
-        "spot": spot,
-        "strike": strike,
-        "expiry": expiry,
-        "rate": rate,
-        "dividend_yield": dividend_yield,
-        "volatility": 0.0,
-        "dividends": dividends,
-        "exercise_times": exercise_times,
-    }
-    method = check_method(steps, tree, refine, dividend_model, dtype)
-    outcome = run_batch(
-        IMPLIED, arguments, method, errors=errors, backend=backend, progress=progress
-    )
-    outcome.warn_if_coarse()
-    return ImpliedVolatility(*outcome.results)
+    return ImpliedVolatility(*run_call(IMPLIED, locals() | {"volatility": 0.0}))

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from equikern.core.devices import Array
 from equikern.core.shards import Progress
-from equikern.workloads.binomial.method import DEFAULT_STEPS, check_method
-from equikern.workloads.binomial.running import Task, run_batch
+from equikern.workloads.binomial.method import DEFAULT_STEPS
+from equikern.workloads.binomial.running import Task, run_call
 from equikern.workloads.binomial.valuation import Valuation
 
 
@@ -79,22 +79,7 @@ def price(
     ...          volatility=0.2).round(4)
     array([2.4731, 6.0896])
     """
-    arguments = {
-        "right": right,
-        "exercise": exercise,
-        "spot": spot,
-        "strike": strike,
-        "expiry": expiry,
-        "rate": rate,
-        "dividend_yield": dividend_yield,
-        "volatility": volatility,
-        "dividends": dividends,
-        "exercise_times": exercise_times,
-    }
-    method = check_method(steps, tree, refine, dividend_model, dtype)
-    outcome = run_batch(PRICE, arguments, method, errors=errors, backend=backend, progress=progress)
-    outcome.warn_if_coarse()
-    return outcome.results[0]
+    return run_call(PRICE, locals())[0]
 
 
 def _price_shard(valuation: Valuation) -> list[Array]:

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from equikern.core.binomial import GRID_LIMITS, Contracts, Stretches
+from equikern.core.binomial import GRID_LIMITS, Contracts, Lattices, Stretches
 from equikern.core.devices import Array
 from equikern.core.engines import Engine
 from equikern.core.errors import Unsupported
 from equikern.workloads.binomial.lattices import build_lattices, scale_to_prices
 from equikern.workloads.binomial.stretches import price_on_grids
 from equikern.workloads.binomial.terms import COLUMNS, payoff
-from equikern.workloads.binomial.timetable import risky_spot, timetable_of
+from equikern.workloads.binomial.timetable import Timetable, risky_spot, timetable_of
 
+_LATTICE_COLUMNS = ("log_moneyness", "drift", "spread", "up_probability", "rate", "american")
 _MAX_GRID_TRAVEL = 20
 """In deviations. A row must span the mean path's travel, which a lattice's band can follow."""
 _LEAST_FLOAT32_SPREAD = 2e-4
@@ -33,47 +34,53 @@ def price_once(engine: Engine, contracts: Contracts) -> Array:
     prices = xp.empty(contracts.count)
     prices[:] = payoff(xp, contracts)
     alive = xp.broadcast_to(contracts.expiry > 0, (contracts.count,))
-    on_grid = alive if contracts.smooth else alive & timetable_of(xp, contracts).live.any(axis=1)
-    if hasattr(pricer, "sweep"):
-        on_grid = on_grid if contracts.smooth else on_grid | (alive & _drifts(xp, contracts))
-    elif on_grid.any():
+    timetable, sweeps = timetable_of(xp, contracts), hasattr(pricer, "sweep")
+    on_grid = alive & (timetable.live.any(axis=1) | contracts.smooth)
+    if not sweeps and on_grid.any():
         raise Unsupported(
             f"{engine.device.name} has no `sweep`, which dividends, exercise dates, refinement "
             "and Greeks need",
             "Name another backend.",
         )
-    if (rows := xp.flatnonzero(on_grid)).size:
-        most_bytes = engine.capabilities.max_allocation
-        prices[rows] = price_on_grids(xp, sweep, _select(contracts, rows), most_bytes)
     if (rows := xp.flatnonzero(alive & ~on_grid)).size:
         plain = _without_events(xp, _select(contracts, rows))
-        values = _checked(xp, pricer.roll_back(build_lattices(xp, plain)), (plain.count,))
-        prices[rows] = scale_to_prices(xp, plain, values)
+        lattices = build_lattices(xp, plain)
+        if sweeps and (drifts := _drifts(xp, plain, lattices)).any():
+            on_grid[rows], kept = drifts, xp.flatnonzero(~drifts)
+            rows, plain = rows[kept], _select(plain, kept)
+            lattices = replace(lattices, **_take(lattices, _LATTICE_COLUMNS, kept))
+        if rows.size:
+            values = _checked(xp, pricer.roll_back(lattices), (plain.count,))
+            prices[rows] = scale_to_prices(xp, plain, values)
+    if (rows := xp.flatnonzero(on_grid)).size:
+        most_bytes = engine.capabilities.max_allocation
+        timetable = Timetable._make(part[rows] for part in timetable)
+        prices[rows] = price_on_grids(xp, sweep, _select(contracts, rows), timetable, most_bytes)
     return prices
 
 
 def _select(contracts: Contracts, rows: Array) -> Contracts:
     """The contracts with these indices, which are in order."""
-
-    def take(holder: object, names: tuple[str, ...]) -> dict[str, Array]:
-        columns = {name: getattr(holder, name) for name in names}
-        return {name: column[rows] for name, column in columns.items() if len(column) > 1}
-
     if len(rows) == contracts.count:
         return contracts
     events = contracts.events
     if events:
-        events = replace(events, **take(events, ("table", "exercise_dates", "bermudan")))
-    return replace(contracts, **take(contracts, COLUMNS), events=events, count=len(rows))
+        events = replace(events, **_take(events, ("table", "exercise_dates", "bermudan"), rows))
+    return replace(contracts, **_take(contracts, COLUMNS, rows), events=events, count=len(rows))
+
+
+def _take(holder: object, names: tuple[str, ...], rows: Array) -> dict[str, Array]:
+    """Some rows of those of the named arrays that have more than one."""
+    columns = {name: getattr(holder, name) for name in names}
+    return {name: column[rows] for name, column in columns.items() if len(column) > 1}
 
 
 def _without_events(xp: Any, contracts: Contracts) -> Contracts:
     return replace(contracts, spot=risky_spot(xp, contracts), events=None)
 
 
-def _drifts(xp: Any, contracts: Contracts) -> Array:
+def _drifts(xp: Any, contracts: Contracts, lattices: Lattices) -> Array:
     """The Americans whose exercise values change at every step, and that are quicker on a grid."""
-    lattices = build_lattices(xp, _without_events(xp, contracts))
     better = lattices.american & (lattices.drift != 0)
     if better.any():
         travel = xp.abs(2 * lattices.up_probability - 1) * math.sqrt(contracts.steps)

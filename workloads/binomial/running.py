@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,10 +17,13 @@ from equikern.core.errors import AccuracyWarning, InputError, warn
 from equikern.core.residence import locate
 from equikern.core.shards import Progress, run_shards, shard_size
 from equikern.workloads.binomial.arguments import Fault
-from equikern.workloads.binomial.batch import Batch, Extremes, check_batch
+from equikern.workloads.binomial.batch import NUMBERS, SCHEDULES, Batch, Extremes, check_batch
 from equikern.workloads.binomial.coarseness import CoarseRows, might_be_coarse
-from equikern.workloads.binomial.method import Method
+from equikern.workloads.binomial.method import Method, check_method
 from equikern.workloads.binomial.valuation import Valuation
+
+_ARRAYS = ("price", "right", "exercise", *NUMBERS, *SCHEDULES)
+_METHOD = ("steps", "tree", "refine", "dividend_model", "dtype")
 
 _MAX_SHARD = 2**19
 """Rows in a shard. Their temporaries come to about 150 MB."""
@@ -71,6 +74,16 @@ class Outcome:
             warn(AccuracyWarning(self.coarse.message(labels)))
 
 
+def run_call(task: Task, keywords: Mapping[str, Any]) -> tuple[Array, ...]:
+    """The results of a public function, given all of its `keywords`."""
+    arguments = {name: keywords[name] for name in _ARRAYS if name in keywords}
+    method = check_method(*(keywords[name] for name in _METHOD))
+    settings = {name: keywords[name] for name in ("errors", "backend", "progress")}
+    outcome = run_batch(task, arguments, method, **settings)
+    outcome.warn_if_coarse()
+    return outcome.results
+
+
 def run_batch(
     task: Task,
     arguments: Mapping[str, object],
@@ -106,13 +119,8 @@ def _run_on(
     device, residence = engine.device, batch.residence
     kinds = [np.uint8 if isinstance(blank, int) else method.dtype for blank in task.blanks]
     size = _shard_size(engine, job, batch.events_each)
-    results: dict[int, Array] = {}
+    results = [_allocate(batch, kind) for kind in kinds]
     coarse = CoarseRows(method.tree, method.steps)
-
-    def result(place: int) -> Array:
-        if place not in results:
-            results[place] = _allocate(batch, kinds[place])
-        return results[place]
 
     def run_shard(rows: slice) -> None:
         with working_on(device), np.errstate(all="ignore"):
@@ -140,13 +148,10 @@ def _run_on(
                     if part.size == batch.count:  # then the shard's own array can be the result
                         results[place] = part.astype(kinds[place], copy=False)
                     else:
-                        result(place)[rows] = part
+                        results[place][rows] = part
 
-    if batch.count > size:  # so that a lack of memory shows before any work
-        results |= {place: _allocate(batch, kind) for place, kind in enumerate(kinds)}
     run_shards(batch.count, size, run_shard, tell)
-    shaped = (result(place).reshape(batch.shape) for place in range(len(kinds)))
-    delivered = tuple(map(residence.deliver, shaped))
+    delivered = tuple(residence.deliver(result.reshape(batch.shape)) for result in results)
     return Outcome(delivered, device, batch.faults, coarse)
 
 
@@ -165,6 +170,6 @@ def _shard_size(engine: Engine, job: PricingJob, events_each: int) -> int:
     estimate = engine.assess(replace(job, rollbacks=1) if job.rollbacks > 1 else job)
     nodes = job.count * job.steps**2 / 2
     seconds = estimate.seconds if estimate else nodes / _UNKNOWN_NODES_PER_SECOND
-    room = engine.capabilities.max_allocation // max(_BYTES_PER_ROW, 8 * events_each)
+    room = engine.capabilities.max_allocation // max(_BYTES_PER_ROW, 16 * events_each)
     most = min(_MAX_SHARD, _MAX_SHARD_EVENTS // max(events_each, 1), room)
     return shard_size(job.count, seconds, min(most, engine.options.chunk or most))

@@ -55,8 +55,9 @@ def check_schedule(name: str, value: Any, residence: Residence) -> Schedule:
         raise InputError(
             f"{name} has {entries[0]:,} entries for an option", f"The limit is {MAX_EVENTS:,}."
         )
-    xp, fault = residence.namespace(given), None
-    numbers = xp.asarray(as_numbers(given), dtype=float)
+    numbers = as_numbers(given)
+    xp, fault = residence.namespace(numbers), None
+    numbers = xp.asarray(numbers, dtype=float)
     table = numbers.reshape(math.prod(shape), *entries)
     sound, in_order = _survey(table, residence) if table.size else (True, True)
     if not sound:

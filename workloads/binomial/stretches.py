@@ -13,7 +13,7 @@ from equikern.core.devices import Array
 from equikern.workloads.binomial.grids import Grids, build_grids
 from equikern.workloads.binomial.lattices import settle
 from equikern.workloads.binomial.rows import black_scholes, interpolate, overcount, shift_up
-from equikern.workloads.binomial.timetable import Timetable, timetable_of
+from equikern.workloads.binomial.timetable import Timetable
 from equikern.workloads.binomial.windows import choose_windows
 
 _PART_NODES = 2**18
@@ -25,9 +25,12 @@ _Columns = TypeVar("_Columns", Grids, Timetable)
 
 
 def price_on_grids(
-    xp: Any, sweep: Callable[[Stretches], Array], contracts: Contracts, most_bytes: int
+    xp: Any,
+    sweep: Callable[[Stretches], Array],
+    contracts: Contracts,
+    timetable: Timetable,
+    most_bytes: int,
 ) -> Array:
-    timetable = timetable_of(xp, contracts)
     grids = build_grids(xp, contracts, timetable)
     bottom, top = choose_windows(xp, grids, timetable, contracts.steps, contracts.dtype)
     widths = _round_widths(xp, xp.ceil((top - bottom) / 2) + 1)

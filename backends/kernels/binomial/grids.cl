@@ -60,17 +60,22 @@ KERNEL build_grids(CONTRACT_ARGUMENTS, int count, GLOBAL const uchar *routes, GL
     }
 }
 
-// Lists the options with more than `narrower` tiles and up to `widest`. Teams that run together all
-// take as long as the longest stretch, so those of each run of ORDER_RUN options go in order of
-// their lateness, from that run's start in the list.
-KERNEL order_rows(int count, GLOBAL const unsigned short *tiles, int narrower, int widest,
-                  GLOBAL const int *latenesses, GLOBAL const int *starts, GLOBAL int *rows) {
-#define WANTED(row) ((tiles[row] > narrower) & (tiles[row] <= widest))
+// Lists the options of each group. Teams that run together all take as long as the longest stretch,
+// so those from each run of ORDER_RUN options go in order of their lateness. `layout` has each
+// group's most tiles, rising, and then, group by group, where each run starts in the list.
+KERNEL order_rows(int count, GLOBAL const unsigned short *tiles, GLOBAL const int *latenesses,
+                  int groups, GLOBAL const int *layout, GLOBAL int *rows) {
     FOR_EACH_ITEM(row, count) {
-        if (!WANTED(row)) continue;
-        int run = row / ORDER_RUN, place = starts[run], own = latenesses[row];
-        for (int other = run * ORDER_RUN; other < min((run + 1) * ORDER_RUN, count); other++)
-            place += WANTED(other) & (latenesses[other] < own + (other < row));
+        if (tiles[row] == 0) continue;
+        int group = 0, narrower = 0;
+        while (layout[group] < tiles[row]) narrower = layout[group++];
+        int runs = (count + ORDER_RUN - 1) / ORDER_RUN, run = row / ORDER_RUN;
+        int place = layout[groups + group * runs + run], widest = layout[group];
+        int own = latenesses[row];
+        for (int other = run * ORDER_RUN; other < min((run + 1) * ORDER_RUN, count); other++) {
+            int alike = (tiles[other] > narrower) & (tiles[other] <= widest);
+            place += alike & (latenesses[other] < own + (other < row));
+        }
         rows[place] = row;
     }
 }

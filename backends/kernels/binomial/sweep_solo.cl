@@ -4,12 +4,20 @@ typedef struct {
     vector value, spot;
 } Column;
 
+// The sum of a column's two terms at each step of a pass, where that is the same for every pass.
+typedef struct {
+    vector first, second;
+} Terms;
+
 typedef struct {
     vector down, up, stock_gain, fixed_gain, relative;
 } Weights;
 
-FUNCTION vector node_from(Weights weights, vector below, vector above, vector spot) {
-    vector terms = MULTIPLY_ADD(weights.stock_gain, spot, weights.fixed_gain);
+FUNCTION vector terms_at(Weights weights, vector spot) {
+    return MULTIPLY_ADD(weights.stock_gain, spot, weights.fixed_gain);
+}
+
+FUNCTION vector node_from(Weights weights, vector below, vector above, vector terms) {
     return NODE(weights.down, below, weights.up, above, terms, weights.relative);
 }
 
@@ -25,37 +33,41 @@ FUNCTION void take_one_step(GLOBAL Column *columns, int depth, Weights weights, 
     vector below = underneath(columns, depth, fall);
     for (int i = 0; i < depth; i++) {
         vector above = columns[i].value;
-        columns[i].value = node_from(weights, below, above, columns[i].spot);
+        columns[i].value = node_from(weights, below, above, terms_at(weights, columns[i].spot));
         below = above;
     }
 }
 
-FUNCTION void take_a_pass(GLOBAL Column *columns, int depth, Weights first, Weights second,
-                          real fall, real rise) {
-    GLOBAL Column *last = columns + depth - 1;
+// `steady` must be a constant. It says to use the `saved` terms: one multiply-add in three fewer.
+FUNCTION void take_a_pass(GLOBAL Column *columns, GLOBAL const Terms *saved, int depth,
+                          Weights first, Weights second, Sweep sweep, int steady) {
+#define NODE_AT(i, step, below, above) \
+    node_from(step, below, above, steady ? saved[i].step : terms_at(step, columns[i].spot))
     vector here = columns->value;
-    vector lowest = node_from(first, underneath(columns, depth, fall), here, columns->spot);
+    vector lowest = NODE_AT(0, first, underneath(columns, depth, sweep.fall), here);
     vector odd = lowest, inner = lowest;
 #pragma unroll 2
-    for (GLOBAL Column *column = columns; column < last; column++) {
-        vector above = column[1].value;
+    for (i64 i = 0; i < depth - 1; i++) {
+        vector above = columns[i + 1].value;
         inner = odd;
-        odd = node_from(first, here, above, column[1].spot);
-        column->value = node_from(second, inner, odd, column->spot);
+        odd = NODE_AT(i + 1, first, here, above);
+        columns[i].value = NODE_AT(i, second, inner, odd);
         here = above;
     }
     vector beyond = FROM_NEXT_LANE(lowest);
-    LAST_LANE(beyond) = BEYOND(LAST_LANE(odd), LAST_LANE(inner), rise);
-    last->value = node_from(second, odd, beyond, last->spot);
+    LAST_LANE(beyond) = BEYOND(LAST_LANE(odd), LAST_LANE(inner), 1 + sweep.rise);
+    columns[depth - 1].value = NODE_AT(depth - 1, second, odd, beyond);
 }
 
+// Each thread has scratch for a row of columns, and then their terms.
 KERNEL sweep_solo(SWEEPING_ARGUMENTS, GLOBAL Column *scratch) {
     FOR_EACH_ITEM(slot, count) {
         Stretch stretch = stretches[slot];
         int steps = (int)stretch.steps, depth = (int)stretch.tiles * TILE / LANES;
         if (steps == 0) continue;
         GLOBAL real *row = row_of(nodes, width, sides, slot, (int)stretch.side);
-        GLOBAL Column *columns = scratch + (i64)THREAD_IN_GRID * (width / LANES);
+        GLOBAL Column *columns = scratch + (i64)THREAD_IN_GRID * 2 * (width / LANES);
+        GLOBAL Terms *saved = (GLOBAL Terms *)(columns + depth);
         Sweep sweep = sweep_of(stretch);
 
         real spot = 0;
@@ -67,6 +79,7 @@ KERNEL sweep_solo(SWEEPING_ARGUMENTS, GLOBAL Column *scratch) {
             }
         }
 
+        int steady = is_steady(stretch);
         real down_carried = 0, up_carried = 0;
         for (int done = 0; done < steps; done += 2) {
             Weights first, second;
@@ -77,10 +90,13 @@ KERNEL sweep_solo(SWEEPING_ARGUMENTS, GLOBAL Column *scratch) {
             second.stock_gain = sweep.stock_gain[1];
             first.fixed_gain = sweep.fixed_gain[0];
             second.fixed_gain = sweep.fixed_gain[1];
-            if (done + 1 == steps)
-                take_one_step(columns, depth, first, sweep.fall);
-            else
-                take_a_pass(columns, depth, first, second, sweep.fall, 1 + sweep.rise);
+            for (int i = 0; steady && done == 0 && i < depth; i++) {
+                saved[i].first = terms_at(first, columns[i].spot);
+                saved[i].second = terms_at(second, columns[i].spot);
+            }
+            if (done + 1 == steps) take_one_step(columns, depth, first, sweep.fall);
+            else if (steady) take_a_pass(columns, saved, depth, first, second, sweep, 1);
+            else take_a_pass(columns, saved, depth, first, second, sweep, 0);
             end_pass(&sweep);
         }
 

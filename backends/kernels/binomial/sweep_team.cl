@@ -17,15 +17,22 @@ FUNCTION void store_part(Part part, const real *values) {
     for (int i = 0; i < TILE; i++) part.nodes[i * part.stride] = values[i];
 }
 
-// `steady` must be a constant. The compiler then works out each node's terms just once, which
-// saves one multiply-add in three and changes no bit.
+// The sum of a node's two terms, at step 0 or 1 of the coming pass.
+FUNCTION real terms_at(Sweep sweep, int step, real spot) {
+    return MULTIPLY_ADD(sweep.stock_gain[step], spot, sweep.fixed_gain[step]);
+}
+
+// `steady` must be a constant. It says to work out each node's terms just once, which saves one
+// multiply-add in three and changes no bit.
 FUNCTION void take_passes(LOCAL_POINTER real *mailboxes, Seat seat, Part part, Sweep sweep,
                           real spot, int longest, int steady) {
-    real values[TILE], spots[TILE];
+    real values[TILE], spots[TILE], saved[2][TILE];
 #pragma unroll
     for (int i = 0; i < TILE; i++) {
         values[i] = part.steps > 0 ? part.nodes[i * part.stride] : 0;
         spots[i] = spot;
+        saved[0][i] = steady ? KEPT(terms_at(sweep, 0, spot)) : 0;
+        saved[1][i] = steady ? KEPT(terms_at(sweep, 1, spot)) : 0;
         spot = grown(spot, sweep.rise);
     }
 
@@ -38,7 +45,7 @@ FUNCTION void take_passes(LOCAL_POINTER real *mailboxes, Seat seat, Part part, S
 #pragma unroll
         for (int i = TILE - 1; i >= 0; i--) {
             real below = i > 0 ? values[(i + TILE - 1) % TILE] : beyond;
-            real terms = MULTIPLY_ADD(sweep.stock_gain[0], spots[i], sweep.fixed_gain[0]);
+            real terms = steady ? saved[0][i] : terms_at(sweep, 0, spots[i]);
             values[i] = NODE(down, below, up, values[i], terms, sweep.relative);
         }
         if (done + 1 == part.steps) store_part(part, values);
@@ -48,7 +55,7 @@ FUNCTION void take_passes(LOCAL_POINTER real *mailboxes, Seat seat, Part part, S
 #pragma unroll
         for (int i = 0; i < TILE; i++) {
             real above = i + 1 < TILE ? values[(i + 1) % TILE] : beyond;
-            real terms = MULTIPLY_ADD(sweep.stock_gain[1], spots[i], sweep.fixed_gain[1]);
+            real terms = steady ? saved[1][i] : terms_at(sweep, 1, spots[i]);
             values[i] = NODE(down, values[i], up, above, terms, sweep.relative);
         }
         if (done + 2 == part.steps) store_part(part, values);

@@ -3,8 +3,9 @@
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -23,7 +24,12 @@ _NODES_PER_CROSSING = 30
 """Taking a row across an event costs about as much as this many steps."""
 _LEAST_TIME_VALUE = 1e-37
 """As in steps.h."""
+_SOLO_SCRATCH = 4
+"""Reals for each node, in sweep_solo.cl."""
 _WORD = np.dtype(np.float64)
+
+_Listing: TypeAlias = tuple[Buffer, int]
+"""The `rows` and `listed` of LISTING_ARGUMENTS."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +47,8 @@ class _Plan:
 class _Group:
     """Options whose rows are given one width."""
 
-    listing: tuple[Buffer, int]
-    slots: int
+    listing: _Listing
+    slots: range
     tiles: int
     plan: _Plan
 
@@ -99,28 +105,43 @@ class Sweeper:
     def _group(self, tiles: Buffer, latenesses: Buffer | None) -> list[_Group]:
         """Narrowest first: they are usually the most, and the rest are queued while they run."""
         device, capabilities, sizes = self._device, self._capabilities, self._device.download(tiles)
-        ordering = latenesses is not None and capabilities.scatter and not capabilities.simd
-        groups: list[_Group] = []
-        for size, mask in reversed(list(sort_by_size(sizes, capabilities, device.kind))):
-            if ordering:
-                starts = _run_starts(np.ones(len(sizes), bool) if mask is None else mask)
-                rows, narrower = (
-                    device.empty(int(starts[-1]), INDEX),
-                    groups[-1].tiles if groups else 0,
-                )
-                arguments = (tiles, narrower, size, latenesses, device.upload(starts), rows)
-                self._launch("order_rows", len(sizes), len(sizes), *arguments)
-            else:  # with no list the kernels never read `rows`, so any buffer will do
-                rows = tiles if mask is None else device.upload(list_rows(mask, capabilities))
-            listing = (rows, int(ordering or mask is not None))
-            groups.append(_Group(listing, rows.size, size, self._plan(size, rows.size)))
-        return groups
+        masks = dict(reversed(list(sort_by_size(sizes, capabilities, device.kind))))
+        if latenesses is not None and capabilities.scatter and not capabilities.simd:
+            listings = self._list_in_order(masks, tiles, latenesses)
+        else:
+            listings = [self._list(mask, tiles) for mask in masks.values()]
+        return [
+            _Group(listing, slots, size, self._plan(size, len(slots)))
+            for size, (listing, slots) in zip(masks, listings, strict=True)
+        ]
+
+    def _list(self, mask: np.ndarray | None, tiles: Buffer) -> tuple[_Listing, range]:
+        if mask is None:  # the kernels then never read `rows`, so any buffer will do
+            return (tiles, 0), range(tiles.size)
+        rows = list_rows(mask, self._capabilities)
+        return (self._device.upload(rows), 1), range(len(rows))
+
+    def _list_in_order(
+        self, masks: Mapping[int, np.ndarray | None], tiles: Buffer, latenesses: Buffer
+    ) -> list[tuple[_Listing, range]]:
+        """One list for all groups, made on the device. The host only counts each run's options."""
+        count = tiles.size
+        bits = [np.packbits(np.ones(count, bool) if m is None else m) for m in masks.values()]
+        runs = np.arange(0, count, programs.ORDER_RUN)
+        counts = np.add.reduceat(np.bitwise_count(bits), runs // 8, axis=1, dtype=INDEX)
+        ends = counts.cumsum().reshape(counts.shape)
+        layout = self._device.upload(np.append(list(masks), ends - counts).astype(INDEX))
+        rows = self._device.empty(int(ends[-1, -1]), INDEX)
+        self._launch("order_rows", count, count, tiles, latenesses, len(masks), layout, rows)
+        return [
+            ((rows, 1), range(*each)) for each in itertools.pairwise([0, *ends[:, -1].tolist()])
+        ]
 
     def _pace(
         self, groups: list[_Group], roll_back: Callable[[_Group, range], None], work: float
     ) -> None:
         """Runs groups that share a kernel as one series of tiles, with no waits between."""
-        sizes = [group.slots * group.tiles for group in groups]
+        sizes = [len(group.slots) * group.tiles for group in groups]
         starts = list(itertools.accumulate(sizes, initial=0))
 
         def launch(first: int, size: int) -> None:
@@ -129,7 +150,7 @@ class Sweeper:
                 low, high = (
                     max(0, -((start - end) // group.tiles)) for end in (first, first + size)
                 )
-                if slots := range(group.slots)[low:high]:
+                if slots := group.slots[low:high]:
                     roll_back(group, slots)
             self._device.finish()
 
@@ -188,23 +209,16 @@ class Sweeper:
             solo = programs.solo_sweep_program(real, capabilities.simd)
             kernel, per_group = self._device.kernel(solo, "sweep_solo"), launcher.group_size
             at_once, most = share_scratch(
-                launcher, kernel, count, per_group, self._fitting(2 * width)
+                launcher, kernel, count, per_group, self._fitting(_SOLO_SCRATCH * width)
             )
 
         def launch(stretches: Buffer, size: int, nodes: Buffer, sides: int) -> None:
-            last = tiles if teams else self._device.empty(at_once * 2 * width, real)
+            last = tiles if teams else self._device.empty(at_once * _SOLO_SCRATCH * width, real)
             launcher.launch(
                 kernel, -(-size // per_group), stretches, size, nodes, width, sides, last
             )
 
         return _Plan(kernel, launch, launcher.side_by_side(per_group), most)
-
-
-def _run_starts(mask: np.ndarray) -> np.ndarray:
-    """How many are set before each run of ORDER_RUN, and then in all."""
-    counts = np.bitwise_count(np.packbits(mask)).cumsum(dtype=INDEX)
-    each = programs.ORDER_RUN // 8
-    return np.concatenate([[0], counts[each - 1 : -1 : each], counts[-1:]], dtype=INDEX)
 
 
 def _events_each(contracts: Contracts) -> int:

@@ -14,10 +14,13 @@ FUNCTION real trade(LOCAL_POINTER real *mailbox, real value, int neighbour) {
 }
 #define DECLARE_MAILBOXES LOCAL real mailboxes[2 * MAILBOX]
 #define TRADE(parity, value, neighbour) trade(mailboxes + (parity) * MAILBOX, value, neighbour)
+#define KEPT(value) (value)
 #else
 #define SPAN WARP_SIZE
 #define DECLARE_MAILBOXES
 #define TRADE(parity, value, neighbour) shuffle(value, neighbour)
+// Hides where a value came from. To save registers, NVRTC 13.0 would work it out at every use.
+#define KEPT(value) shuffle(value, THREAD_IN_GROUP % WARP_SIZE)
 // For numbers that a `real` holds exactly. The last shuffle tells the compiler that all agree.
 FUNCTION int least_in_warp(int number) {
     real least = number;

@@ -35,8 +35,7 @@ def sort_by_size(
 ) -> Iterator[tuple[int, np.ndarray | None]]:
     """Groups of options of like size: the largest of each, and a mask of it, or None for all.
 
-    The widest come first. Options of size 0 are left out, and each group has all that are too wide
-    for the next.
+    The widest come first. Each has all that are too wide for the next; those of size 0 are in none.
     """
     least, most = int(sizes.min()), int(sizes.max())
     if not most:
