@@ -13,7 +13,7 @@
         GLOBAL const uchar *exercise_dates, int varying, int events, int escrowed, int steps,   \
         int tree, int smooth
 #define CONTRACTS                                                                             \
-    call, american, spot, strike, expiry, rate, dividend_yield, volatility, bermudan, table, \
+    call, american, spot, strike, expiry, rate, dividend_yield, volatility, bermudan, table,  \
         exercise_dates, varying, events, escrowed, steps, tree, smooth
 
 #define INDEX(position) ((varying >> (position) & 1) * row)

@@ -133,9 +133,8 @@ class Sweeper:
         layout = self._device.upload(np.append(list(masks), ends - counts).astype(INDEX))
         rows = self._device.empty(int(ends[-1, -1]), INDEX)
         self._launch("order_rows", count, count, tiles, latenesses, len(masks), layout, rows)
-        return [
-            ((rows, 1), range(*each)) for each in itertools.pairwise([0, *ends[:, -1].tolist()])
-        ]
+        bounds = itertools.pairwise([0, *ends[:, -1].tolist()])
+        return [((rows, 1), range(first, end)) for first, end in bounds]
 
     def _pace(
         self, groups: list[_Group], roll_back: Callable[[_Group, range], None], work: float
