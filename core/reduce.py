@@ -23,7 +23,10 @@ MAX_LENGTH = 2**30
 """Of each axis of a block, and the most outputs: so indices in a block fit in 32 bits."""
 
 Terms: TypeAlias = Mapping[int, np.ndarray]
-"""An exact number for each output: the sum of `integers * 2**exponent`, by exponent, in int64."""
+"""An exact number for each output: the sum of `integers * 2**exponent`, by exponent, in int64.
+
+A sum of integers has no negative exponent.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,7 +176,8 @@ class Folding(Protocol):
         """The values, cast to the formula's type and combined; or None to have `xp` do it.
 
         Neighbours are combined in pairs, from the first, until one is left; an odd one at the end
-        waits for the next round. Any `identity` is then combined with that, from the left.
+        waits for the next round. Any `identity` is then combined with that, from the left, and a
+        NaN is then given the bits of `np.nan`.
         """
 
 

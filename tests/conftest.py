@@ -39,6 +39,7 @@ def pytest_addoption(parser):
         default=bool(os.environ.get("CI")),
         help="likewise for Oclgrind",
     )
+    parser.addoption("--large", action="store_true", help="also reduce arrays of many gigabytes")
     parser.addoption("--nvrtc", action="store_true", help="likewise if NVRTC is not installed")
 
 

@@ -71,8 +71,8 @@ def _from_lists(lists: Sequence[Any]) -> np.ndarray:
 
 
 def _stack(rows: Sequence[np.ndarray]) -> np.ndarray:
-    plain = [np.asarray(row) for row in rows]
-    typed = [row for row, given in zip(plain, rows, strict=True) if given is not np.ma.masked]
+    plain = [np.ma.filled(row, 0) for row in rows]
+    typed = [row for row, given in zip(plain, rows, strict=True) if not _is_all_masked(given)]
     stacked = np.stack(
         plain, dtype=np.result_type(*{row.dtype for row in typed or plain}), casting="unsafe"
     )
@@ -88,6 +88,11 @@ def _stack(rows: Sequence[np.ndarray]) -> np.ndarray:
     if any(isinstance(row, np.ma.MaskedArray) for row in rows):
         return np.ma.array(stacked, mask=np.stack(list(map(np.ma.getmaskarray, rows))))
     return stacked
+
+
+def _is_all_masked(row: np.ndarray) -> bool:
+    """Then its type says nothing: that of `np.ma.masked` is float64."""
+    return isinstance(row, np.ma.MaskedArray) and not row.count()
 
 
 def _as_integers(integers: np.ndarray) -> np.ndarray:

@@ -3,6 +3,9 @@
 
 #define MOST_LIMBS 67
 
+// Unrolling these loops would gain little, and take seconds to compile.
+#define ROLLED _Pragma("unroll 1")
+
 // For a sum; twice as many hold a sum of squares. As limbs_of in plans.py.
 FUNCTION int limbs_of(Format f) {
     return f.kind != FLOAT || f.bytes < 4 ? 3 : f.bytes == 4 ? 10 : MOST_LIMBS;
@@ -32,10 +35,10 @@ FUNCTION void deposit(i64 *limbs, u64 size, int shift, int negative) {
 // Leaves the magnitude, with 32 bits in each limb. Returns whether the number was negative.
 FUNCTION int normalise(i64 *limbs, int count) {
     i64 carry = 0;
-    for (int k = 0; k < count; k++) carry = (carry + limbs[k]) >> 32;
+    ROLLED for (int k = 0; k < count; k++) carry = (carry + limbs[k]) >> 32;
     int negative = carry < 0;
     carry = 0;
-    for (int k = 0; k < count; k++) {
+    ROLLED for (int k = 0; k < count; k++) {
         carry += negative ? -limbs[k] : limbs[k];
         limbs[k] = carry & LOW_HALF;
         carry >>= 32;
@@ -50,7 +53,7 @@ FUNCTION Leading quotient(const i64 *limbs, int count, int exponent, u32 first, 
     while (k >= 0 && limbs[k] == 0) k--;
     if (k < 0) return result;
     u64 first_rest = 0, second_rest = 0, low = 0;
-    for (; found < 3; k--) {
+    ROLLED for (; found < 3; k--) {
         first_rest = first_rest << 32 | (k >= 0 ? limbs[k] : 0);
         u64 digit = first_rest / first;
         first_rest -= digit * first;
@@ -64,7 +67,7 @@ FUNCTION Leading quotient(const i64 *limbs, int count, int exponent, u32 first, 
     int zeros = leading_zeros(result.mantissa);
     result.exponent = exponent + 32 * (k + 2) - zeros;
     u64 missing = first_rest | second_rest | (low << zeros & LOW_HALF);
-    for (; k >= 0; k--) missing |= limbs[k];
+    ROLLED for (; k >= 0; k--) missing |= limbs[k];
     result.mantissa = result.mantissa << zeros | low >> (32 - zeros) | (missing != 0);
     return result;
 }
@@ -72,9 +75,9 @@ FUNCTION Leading quotient(const i64 *limbs, int count, int exponent, u32 first, 
 // Turns the sum of squares into `count * squares - total^2`. The total is a magnitude.
 FUNCTION void subtract_square(i64 *squares, const i64 *total, int limbs, int count) {
     normalise(squares, 2 * limbs);
-    for (int k = 0; k < 2 * limbs; k++) squares[k] *= count;
-    for (int i = 0; i < limbs; i++) {
-        for (int j = 0; total[i] != 0 && j < limbs; j++) {
+    ROLLED for (int k = 0; k < 2 * limbs; k++) squares[k] *= count;
+    ROLLED for (int i = 0; i < limbs; i++) {
+        ROLLED for (int j = 0; total[i] != 0 && j < limbs; j++) {
             u64 product = (u64)total[i] * (u64)total[j];
             squares[i + j] -= (i64)(product & LOW_HALF);
             squares[i + j + 1] -= (i64)(product >> 32);
@@ -88,8 +91,8 @@ FUNCTION Leading square_root(Leading number) {
     int odd = number.exponent & 1;
     u64 bits = number.mantissa >> odd, root = 0, rest = 0;
     if (bits == 0) return number;
-    for (int digit = 0; digit < 60; digit++, bits <<= 2) {
-        rest = rest << 2 | bits >> 62;
+    ROLLED for (int digit = 0; digit < 60; digit++) {
+        rest = rest << 2 | (digit < 32 ? bits >> (62 - 2 * digit) & 3 : 0);
         u64 trial = root << 2 | 1;
         root = root << 1 | (rest >= trial);
         rest -= rest >= trial ? trial : 0;

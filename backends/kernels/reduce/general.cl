@@ -37,7 +37,7 @@ FUNCTION void multiply(Product *product, Product factor) {
     u64 high = high_product(product->mantissa, factor.mantissa);
     u64 low = product->mantissa * factor.mantissa;
     int spare = high < TOP_BIT;
-    product->mantissa = spare ? high << 1 | low >> 63 : high;
+    product->mantissa = (high << spare) + (low >> 63 & spare);
     product->scale += factor.scale + 64 - spare;
     product->residue *= factor.residue;
     product->negative ^= factor.negative;
@@ -119,8 +119,7 @@ FUNCTION void finish_sums(REDUCING_ARGUMENTS, Place place, Header header, i64 *t
         store_bits(totals, place.output, plan.added.bytes, negative ? 0 - size : size);
     }
     // One loop for all three, since each copy of the long division is slow to compile.
-#pragma unroll 1
-    for (int round = plan.added.kind != FLOAT; round < 3; round++) {
+    ROLLED for (int round = plan.added.kind != FLOAT; round < 3; round++) {
         if (!(round == 0 ? WANTS(SUM) : round == 1 ? WANTS(MEAN) : WANTS_ANY(VAR, STD))) continue;
         int spread = round == 2, first = round ? count : 1;
         int second = spread ? count - plan.correction : 1;
@@ -162,7 +161,7 @@ FUNCTION void reduce_split(REDUCING_ARGUMENTS, int state, Place place) {
     int limbs = limbs_of(plan.given);
     int used = WANTS(PROD) || !WANTS_ANY(SUM, STD) ? 0 : WANTS_ANY(VAR, STD) ? 3 * limbs : limbs;
     i64 sums[3 * MOST_LIMBS];
-    for (int k = 0; k < used; k++) sums[k] = 0;
+    ROLLED for (int k = 0; k < used; k++) sums[k] = 0;
     Header header = {{0, NO_INDEX}, {0, NO_INDEX}, {TOP_BIT, 1, -63, 0, 0}, 0, 0, 0, 0};
     HeaderWords both;
 
@@ -170,14 +169,14 @@ FUNCTION void reduce_split(REDUCING_ARGUMENTS, int state, Place place) {
         end = min(at + plan.reach, plan.parts ? plan.parts : plan.length);
     if (plan.parts) {
         i64 all = (i64)plan.outer * plan.parts * plan.inner;
-        for (; at < end; at += plan.step) {
+        ROLLED for (; at < end; at += plan.step) {
             GLOBAL const u64 *part = earlier + part_of(plan, place, at);
             for (int w = 0; w < HEADER_WORDS; w++) both.words[w] = part[w * all];
             take_header(&header, both.header);
-            for (int k = 0; k < used; k++) sums[k] += (i64)part[(HEADER_WORDS + k) * all];
+            ROLLED for (int k = 0; k < used; k++) sums[k] += (i64)part[(HEADER_WORDS + k) * all];
         }
     } else {
-        for (; at < end; at += plan.step) {
+        ROLLED for (; at < end; at += plan.step) {
             i64 index = place.start + at * plan.stride;
             Number number =
                 number_of(load_bits(values, plan.offset + index, plan.given.bytes), plan.given);
@@ -196,7 +195,7 @@ FUNCTION void reduce_split(REDUCING_ARGUMENTS, int state, Place place) {
     if (plan.last) report(REDUCING, place, header);
     else
         for (int w = 0; w < HEADER_WORDS; w++) states[w * all + state] = both.words[w];
-    for (int k = 0; k < used; k++)
+    ROLLED for (int k = 0; k < used; k++)
         states[((plan.last ? ROW_SUMS : HEADER_WORDS) + k) * all + state] = sums[k];
 }
 

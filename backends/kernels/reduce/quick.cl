@@ -7,8 +7,17 @@
 #define STATES_AT_ONCE (SIMD ? 1 : 4)
 #define PACK (16 / BYTES)
 
+#ifdef WARP_SIZE
+typedef uint4 PackBits;
+#else
+// Oclgrind cannot cut a vector into elements of another size.
+typedef struct __attribute__((aligned(16))) {
+    Element elements[PACK];
+} PackBits;
+#endif
+
 typedef union {
-    uint4 bits;
+    PackBits bits;
     Element elements[PACK];
 } Pack;
 
@@ -44,7 +53,7 @@ FUNCTION Running walk_packs(REDUCING_ARGUMENTS, Place place, int walker) {
     GLOBAL const Element *row = (GLOBAL const Element *)values + plan.offset + place.start;
     int head = min((int)((0 - (u32)(size_t)row) % 16 / BYTES), plan.length), step = plan.step;
     int count = (u32)(plan.length - head) / PACK, at = walker;
-    GLOBAL const uint4 *packs = (GLOBAL const uint4 *)(row + head);
+    GLOBAL const PackBits *packs = (GLOBAL const PackBits *)(row + head);
 #define TAKE_PACK(pack, at)                          \
     _Pragma("unroll") for (int i = 0; i < PACK; i++) \
         TAKE((pack).elements[i], 1, head + (at) * PACK + i)

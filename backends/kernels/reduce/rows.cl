@@ -1,5 +1,6 @@
 // The quick pass on a GPU, for rows of neighbours so short that the cost of a loop would tell. A
-// team has a whole row, and each of its threads loads ROW_SHARE values at once; its last may not exist.
+// team has a whole row, and each of its threads loads ROW_SHARE values at once; its last may not
+// exist.
 
 #define ROW_TEAM (1 << ROW_TEAM_BITS)
 

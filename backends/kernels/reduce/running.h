@@ -82,7 +82,8 @@ FUNCTION Running start_running(void) {
 #define IS_LEAST(e) (EXTREMES == 2 ? (e) == 0 : WANTS(MIN) | WANTS(ARGMIN))
 
 // `kept` is as a comparison gives it. Squares that are not WIDE are of the distance from `origin`.
-FUNCTION void take(Plan plan, Running *running, Wide given, Key key, Key kept, int index, Wide origin) {
+FUNCTION void take(Plan plan, Running *running, Wide given, Key key, Key kept, int index,
+                   Wide origin) {
 #if SKIPS
     if (plan.skipna) kept &= IS_NAN(key) == NONE;
     running->count += kept & 1;
@@ -105,7 +106,7 @@ FUNCTION void take(Plan plan, Running *running, Wide given, Key key, Key kept, i
 #endif
 #elif SUMS
     Whole value = kept ? key : NONE;
-    if (BYTES == 8 || (KIND == 1 && BYTES == 4)) running->low += value & (i64)LOW_HALF;
+    if ((BYTES == 8) | ((KIND == 1) & (BYTES == 4))) running->low += value & (i64)LOW_HALF;
     else running->low += value;
     if (BYTES == 8) running->high += KIND == 1 ? value >> 32 & (i64)LOW_HALF : value >> 32;
 #endif

@@ -6,9 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import equikern as ek
 from equikern.backends.kernels import elementwise
 from equikern.backends.kernels.binomial import programs
 from equikern.backends.kernels.device import Program
+from equikern.backends.kernels.reduce import programs as reducing
+from equikern.core.formulas import trace
 from tests.backends.kernels.test_elementwise import every_operation
 from tests.processes import ROOT
 
@@ -31,6 +34,25 @@ EXAMPLES += [Program((Path(ROOT, "backends/cuda/extremes.cl"),), DOUBLE)]
 EXAMPLES += [
     elementwise.compile_formula(every_operation, (np.dtype(bool), DOUBLE, SINGLE, None))[0]
 ]
+
+
+def quick(dtype, statistics, skips=False, partial=False, **shape):
+    dtype = np.dtype(dtype)
+    result = dtype if dtype.kind == "f" else DOUBLE
+    return reducing.quick_program(dtype, result, statistics, skips, partial, False, **shape)
+
+
+def folding(dtype, float64=True):
+    formula = trace(lambda a, b: [np.maximum(a // b, a * b % 3)], [np.dtype(dtype)] * 2)
+    return reducing.fold_program(np.dtype(dtype), formula, float64)
+
+
+DESCRIBE = ek.Description._fields
+INTEGERS_ALONE = [reducing.general_program(), *map(reducing.keyed_program, (False, True))]
+INTEGERS_ALONE += [reducing.copy_program(), folding("u1", float64=False)]
+REDUCING = [quick("f4", ("sum",)), quick("f8", DESCRIBE), quick("f2", DESCRIBE, skips=True)]
+REDUCING += [quick("u4", DESCRIBE, True, True), quick("?", ("any",)), quick("i8", ("max",))]
+REDUCING += [quick("f4", DESCRIBE, rows=(4, 5)), *map(folding, ("f2", "f8")), *INTEGERS_ALONE]
 
 
 def label(program):
@@ -59,7 +81,7 @@ def test_every_kernel_file_is_in_a_program():
     assert used == set(next(iter(used)).parent.glob("*.[ch]*"))
 
 
-@pytest.mark.parametrize("program", WITHOUT_FLOAT64 + WITH_FLOAT64 + EXAMPLES, ids=label)
+@pytest.mark.parametrize("program", WITHOUT_FLOAT64 + WITH_FLOAT64 + REDUCING + EXAMPLES, ids=label)
 def test_nvrtc_compiles_it_cleanly(run_nvrtc, program):
     image, complaints = run_nvrtc(program.source("cuda"), "sm_90")
     assert image.startswith(b"\x7fELF")
@@ -71,3 +93,8 @@ def test_nvrtc_finds_no_float64_in_float32_kernels(run_nvrtc, program):
     ptx, _ = run_nvrtc(program.source("cuda"), "compute_90")
     assert b".f32" in ptx
     assert b".f64" not in ptx
+
+
+@pytest.mark.parametrize("program", INTEGERS_ALONE, ids=label)
+def test_nvrtc_finds_no_float64_in_the_exact_kernels(run_nvrtc, program):
+    assert b".f64" not in run_nvrtc(program.source("cuda"), "compute_90")[0]

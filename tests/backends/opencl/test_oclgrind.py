@@ -49,6 +49,38 @@ check(21, 40, "float32", work_group=2, grid=2)
 print(*sorted({name for _, name in device._kernels}))
 """
 
+EVERY_REDUCING_KERNEL = """
+import pyopencl.array
+from equikern.backends.kernels.reduce import plans
+
+plans.LEAST_QUICK, plans._LEAST_RUN = 100, {"cpu": 16, "gpu": 4}
+x = np.random.default_rng(0).normal(size=(37, 11))
+x[3, :3] = 1e308, 1e308, -1e308
+keys, adding = np.arange(x.size) % 7 - 2, ek.Operator(np.add, 0)
+
+def check(function, *arguments, **keywords):
+    on_host = [each.get() if hasattr(each, "get") else each for each in arguments]
+    got, wanted = function(*arguments, **keywords), function(*on_host, **keywords, backend="numpy")
+    np.testing.assert_equal(got.get() if hasattr(got, "get") else got, wanted)
+
+for simd in (False, True):
+    device.capabilities = dataclasses.replace(device.capabilities, simd=simd)
+    with ek.use("opencl", work_group=(2, 2), grid=2 + simd):
+        for axis in (None, 0, 1):
+            check(ek.mean, x, axis)
+            check(ek.mean, x[4:].ravel()[1:-2].reshape(-1, 5), axis)
+        check(ek.mean, np.ma.array(x, mask=x > 1)[::-1], 0)
+        check(ek.prod, np.sign(x))
+        check(ek.reduce, x[4:], adding, 0)
+        check(ek.reduce_by_key, x.ravel(), keys)
+with ek.use("opencl", work_group=4, scatter=False, chunk=200):
+    check(ek.reduce_by_key, x.ravel(), keys, "max")
+    check(ek.sum, x)
+    assert np.allclose(ek.std(x[4:]), x[4:].std())
+    check(ek.argmax, pyopencl.array.to_device(device.queue, x).T)
+print(*sorted({name for _, name in device._kernels}))
+"""
+
 
 @pytest.fixture
 def oclgrind(request, tmp_path):
@@ -56,8 +88,8 @@ def oclgrind(request, tmp_path):
     if not shutil.which("oclgrind"):
         (pytest.fail if request.config.getoption("oclgrind") else pytest.skip)("no Oclgrind here")
 
-    def run(code):
-        command = ["oclgrind", "--data-races", "--uniform-writes"]
+    def run(code, flags=("--uniform-writes",)):
+        command = ["oclgrind", "--data-races", *flags]
         done = subprocess.run(
             [*command, sys.executable, "-c", PREAMBLE + code],
             env=os.environ | {"EQUIKERN_CACHE": str(tmp_path)},
@@ -86,6 +118,18 @@ def test_no_kernel_races_or_overruns(oclgrind):
             "sweep_solo",
         ),
         *("sweep_team", "value_drifting", "value_solo", "value_team"),
+    ]
+
+
+def test_no_reducing_kernel_races_or_overruns(oclgrind):
+    """Many threads may set a flag to 1. Oclgrind cannot run what the optimiser makes of these."""
+    flags = ("--build-options", "-Dalways_inline=noinline")
+    output, complaints = oclgrind(EVERY_REDUCING_KERNEL, flags)
+    assert complaints == ""
+    assert output.split() == [
+        *("clear_tables", "fold_runs", "gather_values", "merge_states", "merge_tables"),
+        *("reduce_exactly", "scatter_values", "walk_neighbours", "walk_rows", "walk_strided"),
+        "walk_vectors",
     ]
 
 

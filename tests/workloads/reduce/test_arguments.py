@@ -29,7 +29,8 @@ REFUSALS = [
     (lambda: ek.sum(pa.array(["a"])), "x has the dtype object"),
     (lambda: ek.sum([[1], [2, 3]]), "x is not an array: .* lists of equal length"),
     (lambda: ek.sum([2**63, -1]), "x is not an array"),
-    (lambda: ek.sum([np.ma.array([1], mask=True)]), "a list holds masked values"),
+    (lambda: ek.sum([2**53 + 1, -(2.0**53)]), "9007199254740993 as a float64 would be rounded"),
+    (lambda: ek.sum(pd.DataFrame({"a": [2**53 + 1], "b": [0.5]})), "would be rounded"),
     (lambda: ek.sum(np.broadcast_to(True, (2**25, 2**24))), r"The limit is 2\*\*48 values"),
     (lambda: ek.sum([1], axis=1), "axis is 1, and the array has 1 dimension. .* from -1 to 0"),
     (lambda: ek.sum(1, axis=0), "the array has 0 dimensions. Give None"),
@@ -157,3 +158,20 @@ def test_progress_rises_to_the_count_and_can_stop_the_job(device, call):
     assert len(reports) > 2
     assert reports == sorted(set(reports))
     assert reports[-1] == (100, 100)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        [np.ma.array([2**53 + 1, 5], mask=[False, True])],
+        [np.array([2**53 + 1]), [np.ma.masked]],
+        [np.uint64(2**53 + 1), 0],
+        [np.array([2**53 + 2], np.uint64), np.array([-1])],
+        [pd.array([2**53 + 1, None], "Int64")],
+        pd.DataFrame({"a": pd.array([2**53, None], "Int64"), "b": [0, 1]}),
+        pd.Categorical([2**53 + 1, None]),
+        pa.table({"a": [2**53 + 1, None]}),
+    ],
+)
+def test_no_container_rounds_an_integer_or_makes_nan_of_a_missing_value(given):
+    assert ek.sum(given).item() == 2**53 + 1

@@ -1,0 +1,279 @@
+"""The reducer's kernels: which of them run, and arrays that lie on a device."""
+
+import sys
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from functools import partialmethod
+
+import numpy as np
+import pytest
+
+import equikern as ek
+from equikern.backends.kernels.device import KernelDevice
+from equikern.backends.kernels.reduce.plans import LEAST_QUICK
+from equikern.core.context import current_setting
+from equikern.core.selection import matching_devices
+
+NORMAL = np.random.default_rng(0).normal(size=4 * LEAST_QUICK)
+ADDING = ek.Operator(np.add, 0)
+
+
+def device_named(name):
+    return matching_devices(current_setting(name))[0]
+
+
+@pytest.fixture(scope="module")
+def queues():
+    """One context a device, since each new one compiles again."""
+    return {}
+
+
+@pytest.fixture
+def to_device(kernel_device, queues):
+    if kernel_device.startswith("cuda"):
+        import cupy
+
+        with cupy.cuda.Device(int(kernel_device.partition(":")[2])):
+            yield cupy.asarray
+        return
+    import pyopencl as cl
+    import pyopencl.array
+
+    if kernel_device not in queues:
+        queues[kernel_device] = cl.CommandQueue(cl.Context([device_named(kernel_device).handle]))
+    yield lambda array: pyopencl.array.to_device(queues[kernel_device], array)
+
+
+@pytest.fixture
+def launched(kernel_device, monkeypatch):
+    """The names of the kernels that have run."""
+    ek.sum([1], backend=kernel_device)
+    kind, names = type(next(iter(device_named(kernel_device)._kernels.values()))), []
+
+    def launch(kernel, *arguments, plainly=kind.launch):
+        names.append(kernel.name)
+        plainly(kernel, *arguments)
+
+    monkeypatch.setattr(kind, "launch", launch)
+    return names
+
+
+@pytest.fixture
+def large(request):
+    if not request.config.getoption("large"):
+        pytest.skip("arrays of many gigabytes need --large")
+
+
+def assert_same(got, wanted):
+    for one, other in zip(
+        *((r if isinstance(r, tuple) else [r]) for r in (got, wanted)), strict=True
+    ):
+        np.testing.assert_array_equal(one.get(), other, strict=True)
+
+
+def test_describe_reads_ordinary_data_once(kernel_device, launched):
+    found = ek.describe(NORMAL + 300, backend=kernel_device)
+    assert found.sum == ek.sum(NORMAL + 300, backend="numpy")
+    assert len([name for name in launched if name != "merge_states"]) == 1
+    assert launched[0].startswith("walk_")
+
+
+def test_an_output_in_doubt_is_redone(kernel_device, launched):
+    x = NORMAL.reshape(-1, 256).copy()
+    x[7, :4] = 1.5e308, 1.5e308, -1.5e308, -1.5e308
+    assert (ek.sum(x, 1, backend=kernel_device) == ek.sum(x, 1, backend="numpy")).all()
+    assert (launched[0][:5], launched[-1]) == ("walk_", "reduce_exactly")
+
+
+@pytest.mark.parametrize(
+    ("options", "kernel"),
+    [
+        ({}, "scatter_values"),
+        ({"atomics": False}, "scatter_values"),
+        ({"scatter": False}, "gather_values"),
+    ],
+)
+def test_keys_scatter_where_the_device_can(kernel_device, launched, options, kernel):
+    keys = np.arange(5000) * 7 % 13
+    with ek.use(kernel_device, **options):
+        found = ek.reduce_by_key(NORMAL[:5000], keys)
+    np.testing.assert_equal(found, ek.reduce_by_key(NORMAL[:5000], keys, backend="numpy"))
+    assert {name for name in launched if name.endswith("_values")} == {kernel}
+
+
+def test_a_cpu_reads_a_host_array_in_place(monkeypatch, opencl_device):
+    device = device_named(opencl_device)
+    if device.kind != "cpu":
+        pytest.skip("only a CPU shares the host's memory")
+    x = np.tile(NORMAL, 16).reshape(-1, 512)[::-1, 3:]
+    x.flags.writeable = False
+    wanted, sizes = ek.sum(x, 1, backend=opencl_device), []
+
+    def empty(self, count, dtype, plainly=KernelDevice.empty):
+        sizes.append(count * dtype.itemsize)
+        return plainly(self, count, dtype)
+
+    monkeypatch.setattr(KernelDevice, "empty", empty)
+    tracemalloc.start()
+    got, (_, peak) = ek.sum(x, 1, backend=opencl_device), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert max(peak, *sizes) < x.nbytes / 4
+    assert (got == wanted).all()
+    assert (got == ek.sum(x, 1, backend="numpy")).all()
+
+
+VIEWS = [
+    lambda x: x,
+    lambda x: x[1:, ::-2],
+    lambda x: x.transpose((2, 0, 3, 1))[::2],
+    lambda x: x[:, 1:2, :, 3:],
+]
+
+
+@pytest.mark.parametrize("options", [{}, {"chunk": 50}, {"backend": "numpy"}], ids=str)
+@pytest.mark.parametrize("view", VIEWS)
+def test_any_view_of_a_resident_array_gives_a_resident_result(to_device, view, options):
+    x = NORMAL[:360].reshape(3, 4, 5, 6)
+    given = view(to_device(x))
+    for axis in (None, 2, (0, 2), ()):
+        with ek.use(**options):
+            found, folded = ek.describe(given, axis, keepdims=True), ek.reduce(given, ADDING, axis)
+        wanted = ek.describe(view(x), axis, keepdims=True, backend="numpy")
+        assert {type(each) for each in (*found, folded)} == {type(given)}
+        assert_same(found[:3] + found[4:], wanted[:3] + wanted[4:])
+        assert_same(folded, ek.reduce(view(x), ADDING, axis, backend="numpy"))
+
+
+def test_a_resident_array_does_not_visit_the_host(to_device, kernel_device, monkeypatch):
+    x, keys = to_device(NORMAL[:9000]), to_device(np.arange(9000) % 3)
+    kind = type(device_named(kernel_device))
+
+    def watched(self, plainly, array):
+        result = plainly(self, array)
+        assert array.size < 4500 or isinstance(array, np.ndarray) == isinstance(result, np.ndarray)
+        return result
+
+    for name in ("to_host", "asarray", "upload", "as_array"):
+        monkeypatch.setattr(kind, name, partialmethod(watched, getattr(kind, name)))
+    assert ek.sum(x[::2]).get() == ek.sum(NORMAL[:9000:2], backend="numpy")
+    assert ek.reduce(x, ADDING).get() == ek.reduce(NORMAL[:9000], ADDING, backend="numpy")
+    assert ek.reduce_by_key(x, keys, "count").values.get().tolist() == [3000] * 3
+
+
+@pytest.mark.parametrize("scatter", [True, False])
+@pytest.mark.parametrize("spacing", [1, 2**40])
+def test_resident_values_and_keys(to_device, spacing, scatter):
+    values, keys = NORMAL[:999], (np.arange(999) * 5 % 11 - 4) * spacing
+    wanted = ek.reduce_by_key(values, keys, "mean", skipna=True, backend="numpy")
+    for pair in (
+        (to_device(values), to_device(keys)),
+        (values, to_device(keys)),
+        (to_device(values), keys),
+    ):
+        with ek.use(scatter=scatter):
+            assert_same(ek.reduce_by_key(*pair, "mean", skipna=True), wanted)
+
+
+def test_empty_and_zero_dimensional_resident_arrays(to_device):
+    assert_same(ek.sum(to_device(np.zeros((0, 3))), 0), np.zeros(3))
+    assert_same(ek.max(to_device(np.array(2.5))), np.array(2.5))
+
+
+def test_a_repeated_call_reads_the_array_that_it_is_given(to_device, kernel_device):
+    x = to_device(np.arange(12))
+    results = [ek.sum(x[start : start + 4]) for start in (0, 0, 4, 4, 1)]
+    assert [each.get() for each in results] == [6, 6, 22, 22, 10]
+    assert ek.sum(to_device(np.ones(4, np.int64))).get() == 4
+    with pytest.raises(ek.InputError, match="does not fit"):
+        ek.sum(to_device(np.full(4, 2**62)))
+    ek.sum(x[:4], 0), ek.sum(x[:4], backend=kernel_device)
+    with pytest.raises(ek.InputError, match="axis is False"):
+        ek.sum(x[:4], False)
+    with ek.use(work_group=2**20), pytest.raises(ek.Unsupported):
+        ek.sum(x[:4], backend=kernel_device)
+
+
+def test_it_waits_for_an_opencl_array_s_own_queue(opencl_device, queues):
+
+    import pyopencl as cl
+    import pyopencl.array
+
+    queue = queues.get(opencl_device) or cl.CommandQueue(
+        cl.Context([device_named(opencl_device).handle])
+    )
+    x, ones = (pyopencl.array.to_device(queue, np.full(99, value)) for value in (0.0, 1.0))
+    assert ek.sum(x).get() == 0
+    gate = cl.UserEvent(queue.context)
+    cl.enqueue_copy(queue, x.data, ones.data, wait_for=[gate])
+    threading.Timer(0.1, gate.set_status, [cl.command_execution_status.COMPLETE]).start()
+    assert ek.sum(x).get() == 99
+
+
+def test_it_runs_in_order_on_cupy_s_current_stream(cuda_device):
+    import cupy
+
+    with cupy.cuda.Stream(non_blocking=True):
+        x = cupy.zeros(2**26)
+        for round_ in range(1, 4):
+            for _ in range(20):
+                x += 1
+            assert ek.mean(x).get() == 20 * round_
+
+
+def test_a_pytorch_tensor_is_read_after_its_own_stream_s_work(cuda_device):
+    torch = pytest.importorskip("torch")
+    with torch.cuda.stream(torch.cuda.Stream()):
+        x = torch.zeros(2**13, 2**13, dtype=torch.float64, device="cuda").T
+        for round_ in range(1, 4):
+            for _ in range(20):
+                x += 1
+            assert ek.mean(x).get() == 20 * round_
+    with pytest.raises(ek.InputError, match="x is not an array"):
+        ek.mean(x.requires_grad_())
+
+
+def test_threads_share_a_device(kernel_device):
+    rows = [NORMAL[start : start + LEAST_QUICK] for start in range(8)]
+    wanted, interval = [ek.sum(row, backend="numpy") for row in rows], sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            got = list(pool.map(lambda row: ek.sum(row, backend=kernel_device), rows * 25))
+    finally:
+        sys.setswitchinterval(interval)
+    assert got == wanted * 25
+
+
+@pytest.mark.parametrize("length", [*range(1, 10), 13, 16, 17, 31, 33, 63, 65, 127, 128, 129, 300])
+def test_each_size_of_team(large, kernel_device, length):
+    x = NORMAL[1 : 1 + NORMAL.size // 2 // length * length].reshape(-1, length).copy()
+    x[::5, -1], x[::7, length // 2], x[::11] = np.nan, -np.inf, x[::11].round()
+    for given, statistic in ((x.astype(np.float32), ek.mean), (x, ek.describe)):
+        got, wanted = (statistic(given, 1, backend=name) for name in (kernel_device, "numpy"))
+        if statistic is ek.describe:
+            np.testing.assert_allclose(got.std, wanted.std, rtol=1e-15)
+            got, wanted = got._replace(std=0), wanted._replace(std=0)
+        assert np.array(got, float).tobytes() == np.array(wanted, float).tobytes()
+
+
+def test_indices_and_counts_beyond_32_bits(large, to_device, kernel_device):
+    x = np.ones(2**32 + 9, np.int8)
+    x[2**32 + 5 :], x[2**31 + 1] = 3, -1
+    total = x.size + 2 * 4 - 2
+    wanted = (x.size, total, total / x.size, -1, 3, 2**31 + 1, 2**32 + 5)
+    found = ek.describe(x, backend=kernel_device)
+    assert found[:3] + found[4:] == wanted
+    if x.nbytes <= device_named(kernel_device).capabilities.max_allocation:
+        given = to_device(x)
+        found = [each.get() for each in ek.describe(given)]
+        assert (*found[:3], *found[4:]) == wanted
+        assert ek.count_nonzero(given).get() == x.size
+        assert ek.argmax(given[9:].reshape(-1, 2**16), 1).get()[-1] == 2**16 - 4
+        assert ek.reduce(given, ek.Operator(np.minimum, np.inf)).get() == -1
+
+
+def test_the_mean_of_more_than_2_to_the_31_floats(large, device):
+    assert ek.mean(
+        np.broadcast_to(np.float32([0.1, 0.1]), (2**30 + 3, 2)), backend=device
+    ) == np.float32(0.1)
