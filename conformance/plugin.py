@@ -8,10 +8,16 @@ EQUIKERN_API = 1
 
 @hookimpl
 def equikern_properties(workload: str) -> list[Property] | None:
-    if workload != "binomial":
-        return None
-    from equikern.conformance.binomial import agreement, derived, features, laws
+    if workload == "binomial":
+        from equikern.conformance.binomial import agreement, derived, features, laws
 
-    found = [each for part in (agreement, features, derived, laws) for each in part.PROPERTIES]
+        parts = [agreement, features, derived, laws]
+    elif workload == "reduce":
+        from equikern.conformance.reduce import keyed, operators, statistics
+
+        parts = [statistics, operators, keyed]
+    else:
+        return None
+    found: list[Property] = [each for part in parts for each in part.PROPERTIES]
     # Those that run in one mode alone are the slow ones, so a fault shows sooner with them last.
     return sorted(found, key=lambda each: not each.every_mode)

@@ -23,6 +23,7 @@ from equikern.conformance.binomial.judging import (
 )
 from equikern.conformance.binomial.oracles import refined_tree
 from equikern.conformance.properties import Property, Target
+from equikern.conformance.sizes import edges
 
 
 def _full_trees(rows: Sequence[Row], **method: Any) -> np.ndarray:
@@ -134,7 +135,7 @@ PROPERTIES = [
         "prices every row of a batch",
         matches_the_full_tree,
         cases.batches(24, 5, count=cases.counts_up_to(4097)),
-        examples=[{"rows": VARIED, "steps": 2, "count": count} for count in cases.edges(4097)],
+        examples=[{"rows": VARIED, "steps": 2, "count": count} for count in edges(4097)],
         effort=0.5,
     ),
     Property(
@@ -154,7 +155,7 @@ PROPERTIES = [
     Property(
         "matches the full tree at every edge",
         matches_the_full_tree,
-        examples=[{"rows": [PUT], "steps": steps} for steps in [*cases.edges(1025), 2048]],
+        examples=[{"rows": [PUT], "steps": steps} for steps in [*edges(1025), 2048]],
         every_mode=False,
     ),
     Property("matches the closed formula", matches_the_closed_formula, cases.batches(130, 2)),

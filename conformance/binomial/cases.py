@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 
 from hypothesis import strategies as st
 
+from equikern.conformance.sizes import edges
+
 Row: TypeAlias = Mapping[str, Any]
 
 PUT: Row = {
@@ -36,13 +38,6 @@ def _between(low: float, high: float, usual: float) -> st.SearchStrategy[float]:
     """In thousandths, shrinking to `usual`."""
     offsets = st.integers(round(1000 * (low - usual)), round(1000 * (high - usual)))
     return offsets.map(lambda offset: round(usual + offset / 1000, 3))
-
-
-def edges(largest: int) -> list[int]:
-    """The sizes at and either side of where a tile, warp, group or chunk is likely to end."""
-    ends = [size << power for power in range(20) for size in (2, 3)] + [10, 100, 1000, 10_000]
-    sizes = {end + offset for end in ends for offset in (-1, 0, 1)}
-    return sorted(size for size in sizes if size <= largest)
 
 
 def steps_up_to(largest: int) -> st.SearchStrategy[int]:

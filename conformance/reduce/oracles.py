@@ -1,0 +1,188 @@
+"""What docs/reductions.md says of each statistic, worked out in Python's own exact numbers.
+
+A lane is the values of one output. This shares no code with any backend or workload.
+"""
+
+import decimal
+import functools
+import math
+from collections.abc import Callable
+from enum import Enum
+from fractions import Fraction
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+SPREAD_ULPS = 4
+PRODUCT_SHARE = Fraction(1, 2**52)
+"""For each value."""
+
+_UNIT_BITS = 1074
+"""Every float is a whole multiple of two to minus this."""
+_ROOT_BITS = 1300
+"""After the point: far more than the least subnormal has."""
+_DIGITS = decimal.Context(prec=100, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
+_OUT_OF_RANGE = decimal.Decimal("1e400")
+
+
+class Between(NamedTuple):
+    """Any float from `low` to `high` is right."""
+
+    low: float
+    high: float
+
+
+class Refusal(Enum):
+    UNFIT = "the result does not fit"
+    NO_VALUE = "there is no value to choose"
+
+
+Answer: TypeAlias = int | float | Between | Refusal
+
+
+class _Entry(NamedTuple):
+    value: int | float
+    times: int
+    first: int
+
+
+def result_dtype(statistic: str, given: np.dtype) -> np.dtype:
+    if statistic in ("count", "count_nonzero", "argmin", "argmax"):
+        return np.dtype(np.int64)
+    return np.asarray(getattr(np, statistic)(np.ones(1, given))).dtype
+
+
+def rounded(number: Fraction, dtype: np.dtype, whole: Callable[[Fraction], int] = round) -> float:
+    """To a float of `dtype`. Python's `round` takes the nearest, and the even one of two."""
+    unit = _ulp(number, dtype)
+    size = abs(whole(number / unit)) * unit
+    result = math.inf if size >= 2 ** int(np.finfo(dtype).maxexp) else float(size)
+    return -result if number < 0 else result
+
+
+def _ulp(number: Fraction, dtype: np.dtype) -> Fraction:
+    limits = np.finfo(dtype)
+    top, bottom = abs(number.numerator), number.denominator
+    exponent = top.bit_length() - bottom.bit_length()
+    exponent -= top << max(-exponent, 0) < bottom << max(exponent, 0)
+    exponent = max(exponent, limits.minexp) if number else limits.minexp
+    return Fraction(2) ** int(exponent - limits.nmant)
+
+
+class Lane:
+    """Equal values are taken together, so that a long lane of a few values costs little."""
+
+    def __init__(self, values: np.ndarray, left_out: np.ndarray) -> None:
+        places = np.flatnonzero(~left_out)
+        kept = values[places]
+        _, firsts, times = np.unique(
+            kept.view(f"u{kept.itemsize}"), return_index=True, return_counts=True
+        )
+        columns = kept[firsts].tolist(), times.tolist(), places[firsts].tolist()
+        self._entries = list(map(_Entry, *columns))
+        self._nonfinite = [e.value for e in self._entries if not math.isfinite(e.value)]
+        self.count = len(kept)
+        self.answer = functools.cache(self._answer)
+
+    def _answer(self, statistic: str, dtype: np.dtype, correction: float = 0.0) -> Answer:
+        """The statistic as a `dtype`. A NaN stands for the bits of `np.nan`."""
+        match statistic:
+            case "count":
+                return self.count
+            case "count_nonzero":
+                return sum(entry.times for entry in self._entries if entry.value != 0)
+            case "any":
+                return any(entry.value != 0 for entry in self._entries)
+            case "all":
+                return all(entry.value != 0 for entry in self._entries)
+            case "sum" if dtype.kind != "f":
+                return _if_it_fits(int(self._total), dtype)
+            case "sum":
+                return self._quotient(1, dtype)
+            case "mean":
+                return self._quotient(self.count, dtype)
+            case "prod":
+                return self._product(dtype)
+            case "var" | "std":
+                return self._spread(statistic == "std", Fraction(correction), dtype)
+            case "min" | "max":
+                return self._extreme(statistic == "max").value if self.count else math.nan
+            case "argmin" | "argmax":
+                greatest = statistic == "argmax"
+                return self._extreme(greatest).first if self.count else Refusal.NO_VALUE
+        raise ValueError(f"there is no statistic {statistic!r}")
+
+    @functools.cached_property
+    def _total(self) -> Fraction:
+        return self._sum_of_powers(1)
+
+    @functools.cached_property
+    def _squared_deviations(self) -> Fraction:
+        return self._sum_of_powers(2) - self._total**2 / self.count
+
+    def _sum_of_powers(self, power: int) -> Fraction:
+        units = 0
+        for value, times, _ in self._entries:
+            top, bottom = value.as_integer_ratio()
+            units += times * top**power << power * (_UNIT_BITS + 1 - bottom.bit_length())
+        return Fraction(units, 1 << power * _UNIT_BITS)
+
+    def _quotient(self, divisor: int, dtype: np.dtype) -> float:
+        if self._nonfinite:
+            return sum(self._nonfinite)
+        return rounded(self._total / divisor, dtype) if divisor else math.nan
+
+    def _spread(self, root: bool, correction: Fraction, dtype: np.dtype) -> Answer:
+        if self._nonfinite or self.count <= correction:
+            return math.nan
+        exact = self._squared_deviations / (self.count - correction)
+        if root:
+            exact = Fraction(math.isqrt(int(exact * 4**_ROOT_BITS)), 2**_ROOT_BITS)
+        slack = SPREAD_ULPS * _ulp(exact, dtype)
+        low = max(exact - slack, Fraction(0))
+        return Between(rounded(low, dtype, math.ceil), rounded(exact + slack, dtype, math.floor))
+
+    def _product(self, dtype: np.dtype) -> Answer:
+        sign = math.prod(math.copysign(1, e.value) for e in self._entries if e.times % 2)
+        zeros = [entry.value for entry in self._entries if entry.value == 0]
+        if zeros and not isinstance(zeros[0], float):
+            return 0
+        if special := zeros + self._nonfinite:
+            return sign * abs(math.prod(special))
+        # 100 digits are exact for any integer that fits, and ample beside the bound on floats.
+        size = decimal.Decimal(1)
+        for value, times, _ in self._entries:
+            size = _DIGITS.multiply(size, _DIGITS.power(decimal.Decimal(abs(value)), times))
+        exact = int(sign) * Fraction(min(max(size, 1 / _OUT_OF_RANGE), _OUT_OF_RANGE))
+        if dtype.kind != "f":
+            return _if_it_fits(int(exact), dtype)
+        slack = abs(exact) * self.count * PRODUCT_SHARE
+        low, high = rounded(exact - slack, dtype), rounded(exact + slack, dtype)
+        return low if low == high else Between(low, high)
+
+    def _extreme(self, greatest: bool) -> _Entry:
+        def rank(entry: _Entry) -> tuple[float, ...]:
+            if math.isnan(entry.value):
+                return 0, entry.first
+            value, sign = entry.value, math.copysign(1, entry.value)
+            return (1, -value, -sign) if greatest else (1, value, sign)
+
+        return min(self._entries, key=rank)
+
+
+def _if_it_fits(number: int, dtype: np.dtype) -> Answer:
+    return number if np.iinfo(dtype).min <= number <= np.iinfo(dtype).max else Refusal.UNFIT
+
+
+def pair_up(
+    function: Callable[[np.ndarray, np.ndarray], np.ndarray], lanes: np.ndarray, identity: float
+) -> np.ndarray:
+    """Each row, combined in the documented pairs, in the rows' own dtype."""
+    start = np.full(len(lanes), identity, lanes.dtype)
+    if not lanes.shape[1]:
+        return start
+    while lanes.shape[1] > 1:
+        even = lanes.shape[1] // 2 * 2
+        pairs = function(lanes[:, 0:even:2], lanes[:, 1:even:2]).astype(lanes.dtype)
+        lanes = np.hstack([pairs, lanes[:, even:]])
+    return function(start, lanes[:, 0]).astype(lanes.dtype)
