@@ -1,7 +1,6 @@
 """The suite bites, and its report says what happened."""
 
 import dataclasses
-import json
 import re
 import sys
 
@@ -14,6 +13,7 @@ from equikern.conformance.binomial import agreement, cases, derived, features, l
 from equikern.conformance.binomial.formulas import binomial_sum
 from equikern.conformance.binomial.oracles import full_tree
 from equikern.core.options import SWITCHES
+from tests.conformance.catching import failure_in, stop_shrinking, try_first
 from tests.conformance.planted import FAULTS, LIKELY_CATCHERS, planted
 from tests.core.toy_plugin import toy
 
@@ -46,37 +46,9 @@ def equikern_properties(workload):
 """
 
 
-@pytest.fixture
-def check(equikern):
-    def run(*arguments):
-        status, output, _ = equikern("check", *arguments, "--format", "json")
-        report = json.loads(output)
-        assert status == (0 if report["passed"] else 1)
-        return report
-
-    return run
-
-
-def failure_in(report):
-    (failure,) = [cell for cell in report["results"] if cell["status"] == "failed"]
-    return failure
-
-
-def try_first(name, monkeypatch):
-    """Spares the long way to a property. Its cases do not depend on its place in the order."""
-    find = suite._properties
-
-    def reordered(workload, errors):
-        named = {property_.name: property_ for property_ in find(workload, errors)}
-        return [named.pop(name), *named.values()]
-
-    monkeypatch.setattr(suite, "_properties", reordered)
-
-
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_quick_profile_catches(install, check, fault, monkeypatch):
-    unshrunk = dataclasses.replace(suite.PROFILES["quick"], shrink_seconds=0)
-    monkeypatch.setitem(suite.PROFILES, "quick", unshrunk)
+    stop_shrinking(monkeypatch)
     if fault in LIKELY_CATCHERS:
         try_first(LIKELY_CATCHERS[fault], monkeypatch)
     install("planted", planted(*FAULTS[fault]))

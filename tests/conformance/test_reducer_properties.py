@@ -1,0 +1,84 @@
+"""The reducer's properties bite, and their oracle is right."""
+
+import math
+import re
+import statistics
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from equikern.conformance.reduce import fixed_cases, hard_values, recipes
+from equikern.conformance.reduce.oracles import Between, Lane, pair_up, rounded
+from tests.conformance.catching import failure_in, stop_shrinking, try_first
+from tests.conformance.planted_reducers import FAULTS, SOUND, planted
+
+pytestmark = pytest.mark.usefixtures("no_drivers")
+
+REDUCER = ("--workload", "reduce")
+FLOAT64 = np.dtype("float64")
+
+
+def lane_of(values):
+    return Lane(np.array(values), np.zeros(len(values), bool))
+
+
+def test_the_quick_profile_passes_the_sound_reducer(install, check):
+    install("planted", SOUND)
+    cells = check("planted", *REDUCER)["results"]
+    assert {(cell["status"], cell["reason"]) for cell in cells} == {("passed", "")}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_the_quick_profile_catches(install, check, fault, monkeypatch):
+    catcher, edit = FAULTS[fault]
+    stop_shrinking(monkeypatch)
+    try_first(catcher, monkeypatch)
+    install("planted", planted(*edit))
+    failure = failure_in(check("planted", *REDUCER))
+    assert failure["switched_off"] == re.findall(r"without (\w+)", fault)
+    with pytest.raises(AssertionError, match=r" gives |must raise|overwritten|has the (keys|mask)"):
+        exec(failure["snippet"], {})
+
+
+@pytest.mark.parametrize("dtype", hard_values.FLOATS)
+@given(st.floats(allow_nan=False, allow_infinity=False) | st.floats(-7e4, 7e4, width=32))
+def test_the_oracle_rounds_as_the_hardware_does(dtype, number):
+    with np.errstate(over="ignore"):
+        assert rounded(Fraction(number), np.dtype(dtype)) == float(np.array(number).astype(dtype))
+
+
+@given(st.lists(st.floats(-1e100, 1e100), min_size=1, max_size=8))
+def test_the_oracle_agrees_with_the_standard_library(values):
+    lane = lane_of(values)
+    assert lane.answer("sum", FLOAT64) == math.fsum(values)
+    assert lane.answer("mean", FLOAT64) == statistics.mean(values)
+    for name, function in [("var", statistics.pvariance), ("std", statistics.pstdev)]:
+        (low, high), nearest = lane.answer(name, FLOAT64), function(values)
+        assert low <= nearest <= high <= low + 8 * math.ulp(nearest)
+
+
+def test_the_oracle_bounds_a_product():
+    bounds = lane_of([3.0, 2.0**1000, -(2.0**100), 2.0**-1000]).answer("prod", FLOAT64)
+    assert bounds == Between(-3 * 2.0**100 - 12 * 2.0**48, -3 * 2.0**100 + 12 * 2.0**48)
+
+
+def test_the_oracle_pairs_neighbours_and_lets_the_odd_one_wait():
+    bracket = np.frompyfunc("({}{})".format, 2, 1)
+    assert pair_up(bracket, np.array([list("abcdefg")], object), 0) == "(0(((ab)(cd))((ef)g)))"
+
+
+@pytest.mark.parametrize("layout", recipes.LAYOUTS)
+def test_a_layout_keeps_the_values_and_changes_the_memory(layout):
+    array = recipes.on_host({"dtype": "int32", "values": [[1, 2], [3, 4]], "layout": layout})
+    assert array.tolist() == [[1, 2], [3, 4]]
+    assert (array.flags.carray and array.dtype.isnative) == (layout == "c")
+
+
+@pytest.mark.parametrize("length", [30, 515, 1000])
+def test_a_hard_lane_keeps_its_sum_when_it_is_spread_out(length):
+    rows = recipes.values_of(fixed_cases.spread_out("float64", length))
+    for lane, row in zip(hard_values.finite_lanes("float64"), rows, strict=False):
+        assert sum(map(Fraction, row.tolist())) == sum(map(Fraction, lane))
