@@ -18,6 +18,7 @@ _FILES = {
     "README.md": "README.md",
     "plugin.py": "src/$package/__init__.py",
     "pricer.py": "src/$package/pricer.py",
+    "reducer.py": "src/$package/reducer.py",
     "test_conformance.py": "tests/test_conformance.py",
 }
 """Each template in plugin_template/, and where it goes."""

@@ -16,6 +16,8 @@ def test_the_backend_works_under_its_name(equikern, install_project, tmp_path, m
     assert f"equikern check {name}" in errors
     install_project(f"equikern-{name}")
     assert ek.price(**PUT, backend=name) == pytest.approx(PUT_PRICE)
+    found = ek.describe([[1e100, 2.0], [1.0, 3.0], [-1e100, 3.0]], axis=0, backend=name)
+    assert (found.sum.tolist(), found.argmax.tolist()) == ([1.0, 8.0], [0, 1])
 
 
 @pytest.mark.parametrize(

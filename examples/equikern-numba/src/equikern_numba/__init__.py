@@ -3,7 +3,7 @@
 import os
 
 import equikern as ek
-from equikern.plugin import Backend, Device, Options, Pricer, hookimpl
+from equikern.plugin import Backend, Device, Options, Pricer, Reducer, hookimpl
 
 EQUIKERN_API = 1
 
@@ -30,10 +30,16 @@ def equikern_backends() -> list[Backend]:
 
 
 @hookimpl
-def equikern_implementation(workload: str, device: Device, options: Options) -> Pricer | None:
-    if (workload, device.backend) != ("binomial", "numba"):
-        return None
-    from equikern_numba.pricer import NumbaPricer
+def equikern_implementation(
+    workload: str, device: Device, options: Options
+) -> Pricer | Reducer | None:
+    if (workload, device.backend) == ("binomial", "numba"):
+        from equikern_numba.pricer import NumbaPricer
 
-    cores = os.cpu_count() or 1
-    return NumbaPricer(threads=min(options.threads or cores, cores))
+        cores = os.cpu_count() or 1
+        return NumbaPricer(threads=min(options.threads or cores, cores))
+    if (workload, device.backend) == ("reduce", "numba"):
+        from equikern_numba.reducer import NumbaReducer
+
+        return NumbaReducer()
+    return None
