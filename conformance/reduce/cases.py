@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from equikern.conformance.reduce import hard_values
 from equikern.conformance.reduce.hard_values import DTYPES, FLOATS, limits_of
-from equikern.conformance.reduce.recipes import LAYOUTS, Recipe
+from equikern.conformance.reduce.recipes import LAYOUTS, VIEWS, Recipe
 from equikern.conformance.sizes import edges
 
 LARGE = 2**15
@@ -66,8 +66,7 @@ def recipes(
     draw: st.DrawFn,
     shapes: st.SearchStrategy[list[int]],
     dtypes: st.SearchStrategy[str] = ANY_DTYPE,
-    layouts: Sequence[str] = LAYOUTS,
-    masks: bool = True,
+    resident: bool = False,
 ) -> Recipe:
     dtype, shape = draw(dtypes), draw(shapes)
     recipe: dict[str, Any] = {"dtype": dtype, "shape": shape}
@@ -84,9 +83,9 @@ def recipes(
     if size := math.prod(shape):
         places = st.integers(0, size - 1) | st.sampled_from([size - 1, *edges(size - 1)])
         recipe["planted"] = draw(st.dictionaries(places, values(dtype), max_size=3))
-    if masks and draw(st.integers(0, 3)) == 3:
+    if not resident and draw(st.integers(0, 3)) == 3:
         recipe["masked"] = draw(st.lists(st.booleans(), min_size=1, max_size=7))
-    return recipe | {"layout": draw(st.sampled_from(layouts))}
+    return recipe | {"layout": draw(st.sampled_from(VIEWS if resident else LAYOUTS))}
 
 
 @st.composite

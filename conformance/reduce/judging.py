@@ -2,8 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -114,17 +113,6 @@ def require_refusal(call: Callable[[], object], refusal: Refusal, what: str) -> 
     except ek.InputError:
         return
     raise AssertionError(f"{what} is {got!r}, and must raise InputError: {refusal.value}")
-
-
-@contextmanager
-def unmodified(*arrays: np.ndarray) -> Iterator[None]:
-    def contents() -> list[bytes]:
-        return [np.asarray(a).tobytes() + np.ma.getmaskarray(a).tobytes() for a in arrays]
-
-    before = contents()
-    yield
-    if contents() != before:
-        raise AssertionError("the input was overwritten")
 
 
 def _bounds(answer: Answer) -> tuple[Any, Any]:

@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from hypothesis import strategies as st
@@ -14,12 +14,14 @@ from equikern.conformance.properties import Property, Target
 from equikern.conformance.reduce import cases, hard_values, oracles, recipes
 from equikern.conformance.reduce.cases import LARGE, in_chunks
 from equikern.conformance.reduce.hard_values import DTYPES, INTEGERS, WIDTH, limits_of
-from equikern.conformance.reduce.judging import Outputs, require_refusal, unmodified
+from equikern.conformance.reduce.judging import Outputs, require_refusal
 from equikern.conformance.reduce.oracles import Refusal
+from equikern.conformance.reduce.placing import placing
 from equikern.conformance.reduce.recipes import LAYOUTS, Recipe
 from equikern.conformance.sizes import edges
 
-_STATISTICS = ("sum", "mean", "min", "max", "count")
+_Statistic: TypeAlias = Literal["sum", "mean", "min", "max", "count"]
+_STATISTICS = get_args(_Statistic)
 _KEYS_IN_A_PASS = 2**17
 
 
@@ -27,31 +29,28 @@ def follows_the_rule_by_key(
     target: Target,
     values: Recipe,
     keys: Recipe,
-    statistics: Sequence[str] = _STATISTICS,
+    statistics: Sequence[_Statistic] = _STATISTICS,
     skipna: bool = False,
     settings: Mapping[str, Any] | None = None,
+    resident: bool = False,
 ) -> None:
     """The keys take the shape of the values."""
     keys = {**keys, "shape": values["shape"]}
-    given, by = recipes.on_host(values), recipes.on_host(keys)
     distinct, outputs = _grouped(values, recipes.values_of(keys), skipna)
-
-    for name in statistics:
-        dtype = oracles.result_dtype(name, np.dtype(values["dtype"]))
-        answers = [lane.answer(name, dtype) for lane in outputs.lanes]
-        call = functools.partial(ek.reduce_by_key, given, by, name, skipna=skipna)  # type: ignore[arg-type]
-        what = f"ek.reduce_by_key(values, keys, {name!r}, {skipna=})"
-        with ek.use(target.device.name, **settings or {}), unmodified(given, by):
+    with placing(target, values, keys, settings=settings, resident=resident) as (given, by):
+        for name in statistics:
+            dtype = oracles.result_dtype(name, np.dtype(values["dtype"]))
+            answers = [lane.answer(name, dtype) for lane in outputs.lanes]
+            call = functools.partial(ek.reduce_by_key, given.array, by.array, name, skipna=skipna)
+            what = f"ek.reduce_by_key(values, keys, {name!r}, {skipna=})"
             if Refusal.UNFIT in answers:
                 require_refusal(call, Refusal.UNFIT, what)
                 continue
-            found = call()
-        if found.keys.dtype != distinct.dtype or not np.array_equal(found.keys, distinct):
-            raise AssertionError(f"{what} has the keys {found.keys!r}, and not {distinct!r}")
-        masked = "masked" in values and name != "count"
-        outputs.require(
-            found.values, answers, dtype=dtype, shape=distinct.shape, masked=masked, what=what
-        )
+            found, got = map(given.fetch, call())
+            if found.dtype != distinct.dtype or not np.array_equal(found, distinct):
+                raise AssertionError(f"{what} has the keys {found!r}, and not {distinct!r}")
+            masked = "masked" in values and name != "count"
+            outputs.require(got, answers, dtype=dtype, shape=found.shape, masked=masked, what=what)
 
 
 def _grouped(recipe: Recipe, keys: np.ndarray, skipna: bool) -> tuple[np.ndarray, Outputs]:
@@ -139,6 +138,15 @@ PROPERTIES = [
             _many("uint8", 9001, 1025, 10**9, statistics=["sum"], settings={"chunk": 4096}),
         ],
         effort=0.2,
+        every_mode=False,
+    ),
+    Property(
+        "follows the rule by key on the device's own arrays",
+        follows_the_rule_by_key,
+        examples=[
+            _hard_groups("float64", "int64", -7, step, resident=True, skipna=step > 1)
+            for step in (1, 10**12)
+        ],
         every_mode=False,
     ),
     Property(

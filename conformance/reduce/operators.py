@@ -14,14 +14,9 @@ from equikern.conformance.reduce import cases, recipes
 from equikern.conformance.reduce.cases import LARGE, along_axes, in_chunks
 from equikern.conformance.reduce.fixed_cases import along_either_axis, hard_rows
 from equikern.conformance.reduce.hard_values import DTYPES, FLOATS, INTEGERS, limits_of
-from equikern.conformance.reduce.judging import (
-    Axis,
-    as_lanes,
-    require_bits,
-    result_shape,
-    unmodified,
-)
+from equikern.conformance.reduce.judging import Axis, as_lanes, require_bits, result_shape
 from equikern.conformance.reduce.oracles import pair_up
+from equikern.conformance.reduce.placing import placing
 from equikern.conformance.reduce.recipes import Recipe
 from equikern.conformance.sizes import edges
 
@@ -85,12 +80,12 @@ def combines_the_documented_pairs(
     axis: Axis = None,
     keepdims: bool = False,
     settings: Mapping[str, Any] | None = None,
+    resident: bool = False,
 ) -> None:
-    given = recipes.on_host(array)
-    with ek.use(target.device.name, **settings or {}), unmodified(given):
-        got = ek.reduce(given, _operator(operator), axis, keepdims=keepdims)
+    with placing(target, array, settings=settings, resident=resident) as (given,):
+        got = given.fetch(ek.reduce(given.array, _operator(operator), axis, keepdims=keepdims))
     wanted = _paired(_OPERATORS[operator], array, axis)
-    shape = result_shape(given.shape, axis, keepdims)
+    shape = result_shape(given.array.shape, axis, keepdims)
     require_bits(got, wanted.reshape(shape), f"{operator!r} on {axis=}", "the documented pairing")
 
 
@@ -134,9 +129,12 @@ def _calls(
     return calls()
 
 
-def _distinct(operator: str, dtype: str, shape: list[int], **more: Any) -> dict[str, Any]:
+def _distinct(
+    operator: str, dtype: str, shape: list[int], layout: str = "c", **more: Any
+) -> dict[str, Any]:
     drawn = {"seed": 0, "count": math.prod(shape), "octaves": 3}
-    return {"operator": operator, "array": {"dtype": dtype, "shape": shape, "drawn": drawn}, **more}
+    array = {"dtype": dtype, "shape": shape, "drawn": drawn, "layout": layout}
+    return {"operator": operator, "array": array, **more}
 
 
 _SHAPES = cases.SMALL_SHAPES | cases.MEDIUM_SHAPES
@@ -172,6 +170,15 @@ PROPERTIES = [
             {"operator": "last nonzero", "array": {"dtype": "int64", "counted": [1, 1001]}},
         ],
         effort=0.3,
+        every_mode=False,
+    ),
+    Property(
+        "combines the documented pairs of the device's own arrays",
+        combines_the_documented_pairs,
+        examples=[
+            _distinct(*_ORDER, [5, 67], layout, axis=axis, resident=True)
+            for layout, axis in zip(recipes.VIEWS, (None, None, 1, 0, 1), strict=True)
+        ],
         every_mode=False,
     ),
     Property(

@@ -6,7 +6,7 @@ geometry and device, to the bit.
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,11 +25,10 @@ from equikern.conformance.reduce.judging import (
     require_bits,
     require_refusal,
     result_shape,
-    unmodified,
 )
 from equikern.conformance.reduce.oracles import Refusal
+from equikern.conformance.reduce.placing import Placed, placing
 from equikern.conformance.reduce.recipes import Recipe
-from equikern.core.devices import Array, Device
 
 _INDICES = ("argmin", "argmax")
 _EXTREMES = ("min", "max", *_INDICES)
@@ -39,39 +38,18 @@ STATISTICS = (*_SAME_BITS, "var", "std", "prod", "describe")
 
 
 def follows_the_rule(
-    target: Target, array: Recipe, settings: Mapping[str, Any] | None = None, **arguments: Any
+    target: Target,
+    array: Recipe,
+    settings: Mapping[str, Any] | None = None,
+    resident: bool = False,
+    **arguments: Any,
 ) -> None:
-    given = recipes.on_host(array)
-    with ek.use(target.device.name, **settings or {}), unmodified(given):
-        judge(given, array, **arguments)
+    with placing(target, array, settings=settings, resident=resident) as (given,):
+        _judge(given, array, **arguments)
 
 
-def follows_the_rule_in_place(target: Target, array: Recipe, **arguments: Any) -> None:
-    """A device with no namespace of its own is handed the same views on the host."""
-    device = target.device
-    with device.active():
-        judge_in_place(device, device.asarray, array, **arguments)
-
-
-def judge_in_place(
-    device: Device, move: Callable[[np.ndarray], Array], array: Recipe, **arguments: Any
-) -> None:
-    """On an array that `move` puts on the device, where it must stay, as must its results."""
-    values = recipes.values_of(array)
-    given = recipes.as_view(values, array.get("layout", "c"), move)
-
-    def fetch(result: Array) -> np.ndarray:
-        if not isinstance(given, np.ndarray) and type(result) is not type(given):
-            raise AssertionError(f"a {type(given)} gave a {type(result)}")
-        return device.to_host(device.asarray(result))
-
-    judge(given, array, fetch=fetch, **arguments)
-    if fetch(given).tobytes() != values.tobytes():
-        raise AssertionError("the input was overwritten")
-
-
-def judge(
-    given: Array,
+def _judge(
+    given: Placed,
     array: Recipe,
     statistics: Sequence[str] = STATISTICS,
     axis: Axis = None,
@@ -79,7 +57,6 @@ def judge(
     skipna: bool = False,
     correction: float = 0.0,
     dtype: str | None = None,
-    fetch: Callable[[Array], Any] = lambda result: result,
 ) -> None:
     """Hold some statistics of `given`, which was made from `array`, to the oracle's."""
     values = recipes.values_of(array)
@@ -105,7 +82,7 @@ def judge(
             field: [lane.answer(field, dtypes[field], correction) for lane in outputs.lanes]
             for field in dtypes
         }
-        call = functools.partial(getattr(ek, name), given, **options)
+        call = functools.partial(getattr(ek, name), given.array, **options)
         what = f"ek.{name}(x, {', '.join(f'{key}={value!r}' for key, value in options.items())})"
 
         if name in (*_EXTREMES, "describe") and not lanes.shape[1]:
@@ -118,7 +95,7 @@ def judge(
             found = call()
             for field, column in answers.items():
                 outputs.require(
-                    fetch(getattr(found, field) if name == "describe" else found),
+                    given.fetch(getattr(found, field) if name == "describe" else found),
                     [-1 if answer is Refusal.NO_VALUE else answer for answer in column],
                     dtype=dtypes[field],
                     shape=shape,
@@ -132,28 +109,30 @@ def agrees_with_other_devices(target: Target, array: Recipe, axis: Axis = None) 
 
     With no other device at hand, the oracle judges one statistic.
     """
-    given, compared = recipes.on_host(array), False
+    given, compared = Placed(target.device, array, resident=False), False
     for name in _SAME_BITS:
-        ours = np.asarray(getattr(ek, name)(given, axis))
+        ours = np.asarray(getattr(ek, name)(given.array, axis))
         for peer in target.peers:
             try:
-                theirs = np.asarray(getattr(ek, name)(given, axis, backend=peer))
+                theirs = np.asarray(getattr(ek, name)(given.array, axis, backend=peer))
             except ek.EquikernError:  # its own check reports that
                 continue
             compared = True
             try:
                 require_bits(ours, theirs, f"ek.{name}(x, {axis=})", peer)
             except AssertionError:
-                judge(given, array, [name], axis)
+                _judge(given, array, [name], axis)
                 target.notes.append(
                     f"{peer} disagrees with {target.device.name}, and the oracle sides with "
                     f"{target.device.name}. Run `equikern check {peer}`."
                 )
     if not compared:
-        judge(given, array, ["sum"], axis)
+        _judge(given, array, ["sum"], axis)
 
 
-def _calls(arrays: st.SearchStrategy[Recipe], most: int) -> st.SearchStrategy[dict[str, Any]]:
+def _calls(
+    arrays: st.SearchStrategy[Recipe], most: int, **extras: Any
+) -> st.SearchStrategy[dict[str, Any]]:
     """Of up to `most` statistics."""
 
     @st.composite
@@ -164,18 +143,13 @@ def _calls(arrays: st.SearchStrategy[Recipe], most: int) -> st.SearchStrategy[di
                 statistics=st.lists(st.sampled_from(STATISTICS), min_size=1, max_size=most),
                 skipna=st.booleans(),
                 correction=st.sampled_from([0, 1, 0.5, 3]),
+                **extras,
             )
         )
         dtypes = FLOATS if case["array"]["dtype"] in FLOATS else DTYPES[:-1]
         return case | {"dtype": draw(st.none() | st.sampled_from(dtypes))}
 
     return calls()
-
-
-def _with_settings(
-    calls: st.SearchStrategy[dict[str, Any]], settings: st.SearchStrategy[Mapping[str, Any]]
-) -> st.SearchStrategy[dict[str, Any]]:
-    return st.builds(lambda case, chosen: case | {"settings": chosen}, calls, settings)
 
 
 def _dense(dtype: str, shape: list[int], octaves: int, seed: int = 0) -> Recipe:
@@ -258,8 +232,8 @@ PROPERTIES = [
     ),
     Property(
         "follows the rule on the device's own arrays",
-        follows_the_rule_in_place,
-        _calls(cases.recipes(_SHAPES, layouts=recipes.VIEWS, masks=False), 4),
+        follows_the_rule,
+        _calls(cases.recipes(_SHAPES, resident=True), 4, resident=st.just(True)),
         effort=0.3,
         every_mode=False,
     ),
@@ -316,14 +290,14 @@ PROPERTIES = [
     Property(
         "follows the rule in any launch geometry",
         follows_the_rule,
-        _with_settings(_CALLS | _LARGE_CALLS, cases.ANY_SETTINGS),
+        _calls(cases.recipes(_SHAPES | cases.LARGE_SHAPES), 2, settings=cases.ANY_SETTINGS),
         effort=0.2,
         thorough_only=True,
     ),
     Property(
         "follows the rule on the device's own large arrays",
-        follows_the_rule_in_place,
-        _calls(cases.recipes(cases.LARGE_SHAPES, layouts=recipes.VIEWS, masks=False), 2),
+        follows_the_rule,
+        _calls(cases.recipes(cases.LARGE_SHAPES, resident=True), 2, resident=st.just(True)),
         effort=0.1,
         thorough_only=True,
     ),

@@ -1,7 +1,18 @@
 """Every device here passes the quick profile: the oracles, the laws, and the other devices."""
 
-from equikern.conformance import assert_conforms
+from equikern.conformance import assert_conforms, suite
+from equikern.conformance.reduce import placing
 
 
 def test_the_device_conforms(device):
     assert_conforms(device)
+
+
+def test_pyopencl_arrays_are_reduced_by_the_rule(opencl_device, monkeypatch):
+    """The suite cannot make these itself: it touches no device library."""
+    from pyopencl.array import to_device
+
+    monkeypatch.setattr(placing, "to_device", lambda device, array: to_device(device.queue, array))
+    own = [each for each in suite._properties("reduce", []) if "device's own" in each.name]
+    monkeypatch.setattr(suite, "_properties", lambda workload, errors: own)
+    assert_conforms(opencl_device, workload="reduce")
