@@ -151,7 +151,7 @@ EVERY_EDGE = [
         if size > 8 and size % 2
         for shape, axis in [([size], None), ([size, 2], 0), ([2, size], 0)]
     ),
-    *along_either_axis(peaks("int16", 1031), statistics=["describe", "count_nonzero"]),
+    *along_either_axis(peaks("int16", 515), statistics=["describe", "count_nonzero"]),
     *along_either_axis(spread_out("float64", 515), statistics=["describe", "prod"]),
 ]
 

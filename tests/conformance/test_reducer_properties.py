@@ -10,8 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from equikern.conformance.plugin import equikern_properties
 from equikern.conformance.reduce import fixed_cases, hard_values, recipes
+from equikern.conformance.reduce.cases import LARGE
 from equikern.conformance.reduce.oracles import Between, Lane, pair_up, rounded
+from equikern.conformance.reduce.statistics import follows_the_rule
 from tests.conformance.catching import failure_in, stop_shrinking, try_first
 from tests.conformance.planted_reducers import FAULTS, SOUND, planted
 
@@ -82,3 +85,21 @@ def test_a_hard_lane_keeps_its_sum_when_it_is_spread_out(length):
     rows = recipes.values_of(fixed_cases.spread_out("float64", length))
     for lane, row in zip(hard_values.finite_lanes("float64"), rows, strict=False):
         assert sum(map(Fraction, row.tolist())) == sum(map(Fraction, lane))
+
+
+def test_the_quick_profile_keeps_its_large_arrays_to_a_few_properties():
+    """Any other would cost a device one more compilation."""
+    large = {
+        property_.name
+        for property_ in equikern_properties("reduce")
+        if property_.check is follows_the_rule and not property_.thorough_only
+        for case in property_.examples
+        if recipes.values_of(case["array"]).size >= LARGE
+    }
+    assert large == {"sums large arrays", "follows the rule on large arrays"}
+
+
+@pytest.mark.parametrize("dtype", hard_values.DTYPES)
+def test_every_large_array_is_large(dtype):
+    cases = fixed_cases.large_arrays(dtype, "sum")
+    assert min(math.prod(case["array"]["shape"]) for case in cases) >= LARGE
