@@ -90,8 +90,15 @@ def along_either_axis(rows: Recipe, **more: Any) -> list[Case]:
 
 
 HARD_LANES = [
+    along_either_axis(hard_rows("float32"))[0],
+    along_either_axis(hard_rows("int64"))[1],
+    along_either_axis(hard_rows("float64"), statistics=["sum", "mean", "min", "argmax"])[1],
+]
+
+HARD_LANES_OF_EVERY_DTYPE = [
     *(along_either_axis(hard_rows(dtype))[at % 2] for at, dtype in enumerate(DTYPES)),
-    *(along_either_axis(hard_rows(d), skipna=True, correction=1)[1] for d in FLOATS[:2]),
+    along_either_axis(hard_rows("float32"), skipna=True, correction=1)[0],
+    along_either_axis(hard_rows("float64"), statistics=["describe", "all"], skipna=True)[1],
 ]
 
 EACH_HARD_LANE = [

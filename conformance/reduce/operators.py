@@ -52,6 +52,8 @@ _OPERATORS = {
     "multiply": _Known(lambda a, b: a * b, 1, DTYPES),
     "maximum": _Known(np.maximum, -math.inf, DTYPES, _maximum),
     "minimum": _Known(np.minimum, math.inf, DTYPES, _minimum),
+    "first greatest": _Known(lambda a, b: np.where(b > a, b, a), -math.inf, DTYPES),
+    "clipped": _Known(lambda a, b: np.maximum(np.clip(a, 0, 99), np.clip(b, 0, 99)), 0, _WHOLE),
     "largest size": _Known(lambda a, b: np.maximum(abs(a), abs(b)), 0, _NUMBERS),
     "either event": _Known(lambda a, b: a + b - a * b, 0, (*FLOATS, "int64", "uint8")),
     "add modulo 7": _Known(lambda a, b: (a % 7 + b % 7) % 7, 0, _WHOLE),
@@ -79,18 +81,20 @@ def combines_the_documented_pairs(
     array: Recipe,
     axis: Axis = None,
     keepdims: bool = False,
+    dtype: str | None = None,
     settings: Mapping[str, Any] | None = None,
     resident: bool = False,
 ) -> None:
     with placing(target, array, settings=settings, resident=resident) as (given,):
-        got = given.fetch(ek.reduce(given.array, _operator(operator), axis, keepdims=keepdims))
-    wanted = _paired(_OPERATORS[operator], array, axis)
+        result = ek.reduce(given.array, _operator(operator), axis, dtype=dtype, keepdims=keepdims)
+        got = given.fetch(result)
+    wanted = _paired(_OPERATORS[operator], array, axis, dtype)
     shape = result_shape(given.array.shape, axis, keepdims)
     require_bits(got, wanted.reshape(shape), f"{operator!r} on {axis=}", "the documented pairing")
 
 
-def _paired(known: _Known, array: Recipe, axis: Axis) -> np.ndarray:
-    values, identity = recipes.values_of(array), known.identity
+def _paired(known: _Known, array: Recipe, axis: Axis, dtype: str | None) -> np.ndarray:
+    values, identity = np.asarray(recipes.values_of(array), dtype), known.identity
     result_dtype = known.function(values.ravel()[:0], values.ravel()[:0]).dtype
     if values.dtype.kind != "f":
         least, most = limits_of(values.dtype.name)
@@ -141,6 +145,14 @@ _SHAPES = cases.SMALL_SHAPES | cases.MEDIUM_SHAPES
 _ORDER, _ROUNDING = ("compose", "uint32"), ("add", "float32")
 """The first shows any value out of place, and the second any other grouping."""
 _ALL_PAIRS = [(name, dtype) for name, known in _OPERATORS.items() for dtype in known.dtypes]
+_WIDENINGS = [
+    ("bool", "int32"),
+    ("int8", "int64"),
+    ("uint32", "int64"),
+    ("uint64", "float32"),
+    ("float16", "float32"),
+    ("float32", "float64"),
+]
 _ARRANGEMENTS = [
     ([4 * LARGE + 3], None),
     ([LARGE // 4 + 1, 5], 0),
@@ -195,6 +207,15 @@ PROPERTIES = [
             {"operator": name, "array": hard_rows(dtype), "axis": 1} for name, dtype in _ALL_PAIRS
         ],
         effort=0.3,
+        thorough_only=True,
+    ),
+    Property(
+        "casts an operator's values to a wider dtype",
+        combines_the_documented_pairs,
+        examples=[
+            {"operator": "add", "array": hard_rows(given), "axis": 1, "dtype": dtype}
+            for given, dtype in _WIDENINGS
+        ],
         thorough_only=True,
     ),
     Property(

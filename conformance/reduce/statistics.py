@@ -181,6 +181,12 @@ PROPERTIES = [
     Property("follows the rule on hard values", follows_the_rule, examples=fixed_cases.HARD_LANES),
     Property("follows the rule", follows_the_rule, _SMALL_CALLS, effort=0.8),
     Property(
+        "follows the rule on hard values of every dtype",
+        follows_the_rule,
+        examples=fixed_cases.HARD_LANES_OF_EVERY_DTYPE,
+        every_mode=False,
+    ),
+    Property(
         "follows the rule where no value is left",
         follows_the_rule,
         examples=fixed_cases.NO_VALUES,
