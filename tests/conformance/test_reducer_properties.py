@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from equikern.conformance import suite
 from equikern.conformance.plugin import equikern_properties
 from equikern.conformance.reduce import fixed_cases, hard_values, recipes
 from equikern.conformance.reduce.cases import LARGE
@@ -44,6 +45,15 @@ def test_the_quick_profile_catches(install, check, fault, monkeypatch):
     assert failure["switched_off"] == re.findall(r"without (\w+)", fault)
     with pytest.raises(AssertionError, match=r" gives |must raise|overwritten|has the (keys|mask)"):
         exec(failure["snippet"], {})
+
+
+def test_the_oracle_settles_a_dispute_between_devices(install, check, monkeypatch):
+    with_peers = [p for p in equikern_properties("reduce") if p.name == "agrees with other devices"]
+    monkeypatch.setattr(suite, "_properties", lambda workload, errors: with_peers)
+    install("planted", planted("return index", "return index % 64"))
+    report = check(*REDUCER)
+    assert "planted disagrees with numpy" in report["notes"][0]
+    assert failure_in(report)["device"] == "planted"
 
 
 @pytest.mark.parametrize("dtype", hard_values.FLOATS)
