@@ -7,6 +7,7 @@ Each figure is the median wall time of warm calls, each waited for, on normally 
 
 import argparse
 import importlib
+import statistics
 import time
 from importlib.util import find_spec
 
@@ -16,7 +17,7 @@ from price import race
 import equikern as ek
 
 GPU_BYTES, CPU_BYTES = 2**31, 2**28
-ROWS = (4, 5, 8, 16, 32, 33, 64, 100, 256, 1000, 4096, 32_768)
+ROWS = (4, 5, 16, 33, 65, 129, 1000, 32_768)
 STATISTICS = ("sum", "max", "argmax", "var", "describe")
 SMALL = 1000
 GROUPS = (10, 1000, 100_000)
@@ -30,10 +31,15 @@ def table(title, rows):
         print(f"| {label} |", " | ".join(cells.get(name, "") for name in columns), "|", flush=True)
 
 
-def seconds(run, rounds=21):
-    """Fewer rounds for a slow call."""
-    once = race({"": run}, time.perf_counter, 1)[""][0]
-    return once if once > 0.2 else race({"": run}, time.perf_counter, rounds)[""][0]
+def seconds(run, rounds=15):
+    """A slow call gets fewer rounds."""
+    run()
+    times = []
+    while len(times) < rounds and sum(times) < 0.1:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
 
 
 def hardest(random, count):
@@ -93,7 +99,7 @@ def on_gpu(devices, size):
         def shares(statistic, arrays, bandwidth=bandwidth, **options):
             runs = {name: gpu.call(name, statistic, a, **options) for name, a in arrays.items()}
             read = arrays["CuPy"].nbytes / bandwidth
-            return {name: read / seconds(run, 11) for name, run in runs.items() if run}
+            return {name: read / seconds(run) for name, run in runs.items() if run}
 
         for statistic in STATISTICS:
             whole[f"{statistic}, {dtype}"] = {
@@ -113,10 +119,11 @@ def on_gpu(devices, size):
     table("the worst length of row", along)
 
     random, count, others = np.random.default_rng(0), size // 32, {}
+    wild = hardest(random, count)
     for label, statistic, values in (
         (f"sum of {SMALL:,}", "sum", random.standard_normal(SMALL)),
-        (f"hardest sum of {count:,}", "sum", hardest(random, count)),
-        (f"hardest var of {count:,}", "var", hardest(random, count)),
+        (f"hardest sum of {count:,}", "sum", wild),
+        (f"hardest var of {count:,}", "var", wild),
     ):
         runs = {n: gpu.call(n, statistic, a) for n, a in gpu.copies(cupy.asarray(values)).items()}
         others[label] = {name: f"{seconds(run) * 1e3:.3g}" for name, run in runs.items()}
@@ -126,7 +133,7 @@ def on_gpu(devices, size):
         runs = {"CuPy": gpu.waited(cupy.bincount, keys["CuPy"], values["CuPy"])}
         runs |= {n: gpu.waited(ek.reduce_by_key, values[n], keys[n]) for n in keys if "`" in n}
         label = f"sum of {count:,} by {groups:,} keys"
-        others[label] = {name: f"{seconds(run, 5) * 1e3:.3g}" for name, run in runs.items()}
+        others[label] = {name: f"{seconds(run) * 1e3:.3g}" for name, run in runs.items()}
     table("float64, ms", others)
 
 

@@ -52,7 +52,10 @@ class CudaReducer(KernelReducer):
         hand_over = operator.methodcaller("reshape", shape)
 
         def repeat(array: Any) -> Sequence[Array] | None:
-            array = array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
+            try:
+                array = array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
+            except (BufferError, RuntimeError):  # the usual way explains it
+                return None
             if array.data.device_id != index or array.data.ptr % size:
                 return None
             return summary.run(array, array, hand_over)

@@ -38,7 +38,7 @@ class Source:
         if self.resident and residence.device:
             try:
                 self.values = (borrow or residence.device.asarray)(given)
-            except (ValueError, TypeError, BufferError) as error:
+            except (ValueError, TypeError, RuntimeError, BufferError) as error:
                 raise not_an_array(name, error) from None
         else:
             self.values = np.asarray(given)

@@ -1,5 +1,5 @@
-// Tallies values in groups, exactly and with integers alone. A table has a row for each word and a
-// column for each group. There are several tables, so that threads seldom or never meet in one.
+// Tallies values in groups, exactly and with integers alone. A table has some words for each group:
+// these, and the limbs of its sum. There are several tables, so that threads seldom or never meet.
 
 enum { GROUP_COUNT, GROUP_RISING, GROUP_FALLING, GROUP_MERIT, GROUP_SUM };
 
@@ -10,6 +10,7 @@ typedef struct {
     int length, groups, words, tables;
     int walkers, jump, step, reach;  // as in a Plan
     int wanted, skipna;
+    int lowest_limb, unused;
     Format given, key;
 } Grouping;
 
@@ -26,29 +27,45 @@ typedef struct {
 #define RAISE(word, merit) atom_max(word, merit)
 #endif
 
-#define WORD(row) (column + (i64)(row) * plan.groups)
-
-FUNCTION void take_value(Grouping plan, GLOBAL const uchar *values, int at, GLOBAL u64 *column) {
+FUNCTION void take_value(Grouping plan, GLOBAL const uchar *values, int at, GLOBAL u64 *group) {
     u64 bits = load_bits(values, plan.offset + at * plan.stride, plan.given.bytes);
     Number number = number_of(bits, plan.given);
     if (plan.skipna && number.nonfinite == NOT_A_NUMBER) return;
-    ADD_TO(WORD(GROUP_COUNT), 1);
+    ADD_TO(group + GROUP_COUNT, 1);
     if (WANTS_ANY(MIN, MAX)) {
         u64 merit = merit_of(number, WANTS(MAX));
-        if (ATOMICS | (merit > (ATOMICS ? 0 : *WORD(GROUP_MERIT)))) RAISE(WORD(GROUP_MERIT), merit);
+        if (ATOMICS | (merit > (ATOMICS ? 0 : group[GROUP_MERIT])))
+            RAISE(group + GROUP_MERIT, merit);
     } else if (number.nonfinite) {
-        if (number.nonfinite & RISING) ADD_TO(WORD(GROUP_RISING), 1);
-        if (number.nonfinite & FALLING) ADD_TO(WORD(GROUP_FALLING), 1);
-    } else if (!WANTS(COUNT)) {
+        if (number.nonfinite & RISING) ADD_TO(group + GROUP_RISING, 1);
+        if (number.nonfinite & FALLING) ADD_TO(group + GROUP_FALLING, 1);
+    } else if (!WANTS(COUNT) && number.size != 0) {
         Digits digits = digits_of(number.size, number.shift, number.negative);
-        column = WORD(GROUP_SUM + (number.shift >> 5));
-        if (!ATOMICS | (digits.low != 0)) ADD_TO(WORD(0), digits.low);
-        if (!ATOMICS | (digits.middle != 0)) ADD_TO(WORD(1), digits.middle);
-        if (!ATOMICS | (digits.high != 0)) ADD_TO(WORD(2), digits.high);
+        group += GROUP_SUM + (number.shift >> 5) - plan.lowest_limb;
+        if (!ATOMICS | (digits.low != 0)) ADD_TO(group, digits.low);
+        if (!ATOMICS | (digits.middle != 0)) ADD_TO(group + 1, digits.middle);
+        if (!ATOMICS | (digits.high != 0)) ADD_TO(group + 2, digits.high);
     }
 }
 
 #define TABLE(table) (tables + (i64)(table) * plan.words * plan.groups)
+
+// The lowest limb that a walker's values start in, and the highest, negated.
+KERNEL find_limbs(Grouping plan, GLOBAL const uchar *values, GLOBAL int *found) {
+    FOR_EACH_ITEM(walker, plan.walkers) {
+        int at = walker * plan.jump, end = min(at + plan.reach, plan.length);
+        int lowest = 32 * MOST_LIMBS, highest = 0;
+        for (; at < end; at += plan.step) {
+            u64 bits = load_bits(values, plan.offset + at * plan.stride, plan.given.bytes);
+            Number number = number_of(bits, plan.given);
+            if (number.size == 0 || number.nonfinite) continue;
+            lowest = number.shift < lowest ? number.shift : lowest;
+            highest = number.shift > highest ? number.shift : highest;
+        }
+        found[walker] = lowest >> 5;
+        found[plan.walkers + walker] = -(highest >> 5);
+    }
+}
 
 KERNEL clear_tables(Grouping plan, GLOBAL u64 *tables) {
     FOR_EACH_ITEM(word, plan.tables * plan.words * plan.groups) tables[word] = 0;
@@ -64,28 +81,28 @@ KERNEL scatter_values(Grouping plan, GLOBAL const uchar *values, GLOBAL const uc
             u64 bits = load_bits(keys, plan.key_offset + at * plan.key_stride, plan.key.bytes);
             Number key = number_of(bits, plan.key);
             u64 group = (key.negative ? 0 - key.size : key.size) - plan.first;
-            if (group < (u64)plan.groups) take_value(plan, values, at, table + group);
+            if (group < (u64)plan.groups) take_value(plan, values, at, table + group * plan.words);
         }
     }
 }
 
-// One thread a column. Those of a group share out its values, which `order` lists.
+// One thread for each group of each table. They share out the group's values, which `order` lists.
 KERNEL gather_values(Grouping plan, GLOBAL const uchar *values, GLOBAL const int *order,
                      GLOBAL const int *bounds, GLOBAL u64 *tables) {
     FOR_EACH_ITEM(item, plan.tables * plan.groups) {
         int table = item / plan.groups, group = item % plan.groups;
         for (int at = bounds[group] + table; at < bounds[group + 1]; at += plan.tables)
-            take_value(plan, values, order[at], TABLE(table) + group);
+            take_value(plan, values, order[at], TABLE(table) + group * plan.words);
     }
 }
 
-// The merit of an extreme becomes its bits.
+// Leaves a row for each word. The merit of an extreme becomes its bits.
 KERNEL merge_tables(Grouping plan, GLOBAL const u64 *tables, GLOBAL u64 *merged) {
     FOR_EACH_ITEM(word, plan.words * plan.groups) {
         int is_merit = word / plan.groups == GROUP_MERIT;
         u64 result = 0;
         for (int table = 0; table < plan.tables; table++) {
-            u64 part = TABLE(table)[word];
+            u64 part = TABLE(table)[word % plan.groups * plan.words + word / plan.groups];
             result = !is_merit ? result + part : part > result ? part : result;
         }
         merged[word] = is_merit ? bits_of_merit(result, WANTS(MAX), plan.given) : result;

@@ -14,7 +14,10 @@ GROUPING = np.dtype(
     [(name, "i8") for name in ("offset", "stride", "key_offset", "key_stride")]
     + [("first", "u8")]
     + [(name, "i4") for name in ("length", "groups", "words", "tables", "walkers")]
-    + [(name, "i4") for name in ("jump", "step", "reach", "wanted", "skipna")]
+    + [
+        (name, "i4")
+        for name in ("jump", "step", "reach", "wanted", "skipna", "lowest_limb", "unused")
+    ]
     + [("given", FORMAT), ("key", FORMAT)]
 )
 """As in keyed.cl."""
@@ -23,10 +26,13 @@ _LEADING_WORDS = 4
 """GROUP_SUM in keyed.cl."""
 _WORD = np.dtype(np.int64)
 _WALKERS_PER_UNIT = {"cpu": 2, "gpu": 2048}
-_COLUMNS_SHARED = 2**15
+_GROUPS_SHARED = 2**15
 """Over all tables: enough that a GPU's atomic additions seldom wait for each other."""
 _MOST_TABLES = 1024
 _LEAST_RUN = 64
+_LIMBS_EACH = 3
+_SMALL_TABLE = 2**17
+"""Words. For more, it is worth a pass over the values to find which limbs they need."""
 
 
 def tally_groups(
@@ -34,32 +40,45 @@ def tally_groups(
 ) -> Tally:
     launcher, capabilities, groups = planner.launcher, planner.capabilities, keyed.groups
     device, dtype, needs = launcher.device, values.shape.dtype, needs_of((keyed.statistic,))
-    (length,), words = values.shape.sizes, _LEADING_WORDS + needs.total * plans.limbs_of(dtype)
-    walkers = _WALKERS_PER_UNIT[planner.kind] * device.hardware.compute_units
-    walkers = max(1, min(walkers, length // _LEAST_RUN))
-    room = min(plans.MOST_SCRATCH_BYTES, capabilities.max_allocation) // (8 * words * groups)
-    # A CPU's few threads are quicker with a table each. A GPU needs atomics, or very few groups.
-    shares = capabilities.scatter and atomics and not capabilities.simd
-    tables = -(-_COLUMNS_SHARED // groups) if shares else walkers
-    tables = max(1, min(tables, walkers, room, _MOST_TABLES))
-    scatters = shares or (capabilities.scatter and (capabilities.simd or tables == walkers))
-    dealt = plans.deal(length, walkers if shares else tables, capabilities.simd)
+    (length,), simd, units = values.shape.sizes, capabilities.simd, device.hardware.compute_units
+    shares = capabilities.scatter and atomics and not simd  # a CPU is quicker with a table a thread
+    walkers = max(1, min(_WALKERS_PER_UNIT[planner.kind] * units, length // _LEAST_RUN))
     plan = np.zeros(1, GROUPING)
-    plan[0] = (
-        *(values.shape.offset, *values.shape.strides, keys.shape.offset, *keys.shape.strides),
-        *(keyed.first % 2**64, length, groups, words, tables, *dealt[:4]),
-        *(programs.bits_of(keyed.statistic), keyed.skipna),
-        *map(programs.format_of, (dtype, keys.shape.dtype)),
-    )
+    for name, (_, shape) in (("", values), ("key_", keys)):
+        plan[f"{name}offset"], plan[f"{name}stride"] = shape.offset, shape.strides[0]
+    plan["given"], plan["key"] = map(programs.format_of, (dtype, keys.shape.dtype))
+    plan["first"], plan["length"], plan["groups"] = keyed.first % 2**64, length, groups
+    plan["wanted"], plan["skipna"] = programs.bits_of(keyed.statistic), keyed.skipna
+
+    def deal(count: int) -> int:
+        dealt = plans.deal(length, count, simd)
+        plan["walkers"], plan["jump"], plan["step"], plan["reach"], _ = dealt
+        return dealt.splits
 
     def launch(name: str, threads: int, *arguments: object) -> None:
         kernel = device.kernel(programs.keyed_program(shares), name)
-        launcher.launch(kernel, launcher.groups_for(threads), plan, *arguments)
+        launcher.launch(kernel, launcher.groups_for(threads), plans.as_argument(plan), *arguments)
+
+    lowest, limbs = 0, needs.total * plans.limbs_of(dtype)
+    if limbs > _LIMBS_EACH and limbs * groups > _SMALL_TABLE:
+        found = device.empty(2 * deal(walkers), np.dtype(np.int32))
+        launch("find_limbs", found.size // 2, values.buffer, found)
+        lowest, negated = device.download(found).reshape(2, -1).min(axis=1).tolist()
+        limbs = max(0, _LIMBS_EACH - negated - lowest)
+    words = _LEADING_WORDS + limbs
+    room = min(plans.MOST_SCRATCH_BYTES, capabilities.max_allocation) // (8 * words * groups)
+    tables = max(
+        1, min(-(-_GROUPS_SHARED // groups) if shares else walkers, walkers, room, _MOST_TABLES)
+    )
+    plan["words"], plan["tables"], plan["lowest_limb"] = words, tables, lowest
 
     table, merged = (device.empty(count * words * groups, _WORD) for count in (tables, 1))
     launch("clear_tables", table.size, table)
-    if scatters:
-        launch("scatter_values", dealt.splits, values.buffer, keys.buffer, table)
+    # Without atomics, a GPU would have too few threads at work unless each can have a table.
+    if shares or (capabilities.scatter and (simd or tables == walkers)):
+        launch(
+            "scatter_values", deal(walkers if shares else tables), values.buffer, keys.buffer, table
+        )
     else:
         order, bounds = map(device.upload, _sorted_by_key(device.xp, keyed))
         launch("gather_values", tables * groups, values.buffer, order, bounds, table)
@@ -69,7 +88,7 @@ def tally_groups(
     count, rising, falling, extreme = rows[:_LEADING_WORDS]
     fields: dict[str, Any] = {name: values_of(extreme, dtype) for name in needs.extremes}
     if needs.total:
-        fields["total"] = limb_terms(rows[_LEADING_WORDS:], dtype, 1)
+        fields["total"] = limb_terms(rows[_LEADING_WORDS:], dtype, 1, lowest)
         fields["nonfinite"] = np.where(rising, math.inf, 0.0) - np.where(falling, math.inf, 0.0)
     return Tally(count=count, **fields)
 

@@ -35,11 +35,11 @@ def values_of(bits: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return bits.astype(f"i{dtype.itemsize}").view(dtype)
 
 
-def limb_terms(limbs: np.ndarray, dtype: np.dtype, power: int) -> Terms:
-    """For a sum of values of this type, or of their squares."""
+def limb_terms(limbs: np.ndarray, dtype: np.dtype, power: int, lowest: int = 0) -> Terms:
+    """For a sum of values of this type, or of their squares, from its `lowest` limb up."""
     unit = np.finfo(dtype).minexp - np.finfo(dtype).nmant if dtype.kind == "f" else 0
     used = np.flatnonzero(limbs.any(axis=1)).tolist()
-    return {power * unit + 32 * place: limbs[place] for place in used}
+    return {power * unit + 32 * (lowest + place): limbs[place] for place in used}
 
 
 def _float_terms(rows: np.ndarray) -> Terms:

@@ -253,7 +253,7 @@ def test_each_size_of_team(large, kernel_device, length):
         got, wanted = (statistic(given, 1, backend=name) for name in (kernel_device, "numpy"))
         if statistic is ek.describe:
             np.testing.assert_allclose(got.std, wanted.std, rtol=1e-15)
-            got, wanted = got._replace(std=0), wanted._replace(std=0)
+            got, wanted = got[:3] + got[4:], wanted[:3] + wanted[4:]
         assert np.array(got, float).tobytes() == np.array(wanted, float).tobytes()
 
 
@@ -277,3 +277,12 @@ def test_the_mean_of_more_than_2_to_the_31_floats(large, device):
     assert ek.mean(
         np.broadcast_to(np.float32([0.1, 0.1]), (2**30 + 3, 2)), backend=device
     ) == np.float32(0.1)
+
+
+@pytest.mark.parametrize("scale", [0, 5e-324, 1, 1e300])
+def test_many_groups_keep_only_the_limbs_that_they_need(kernel_device, launched, scale):
+    values, keys = NORMAL[:9000].round(2) * scale, np.arange(9000) % 4001
+    values[:3] = np.inf, np.nan, 0
+    found = ek.reduce_by_key(values, keys, backend=kernel_device)
+    np.testing.assert_equal(found, ek.reduce_by_key(values, keys, backend="numpy"))
+    assert "find_limbs" in launched

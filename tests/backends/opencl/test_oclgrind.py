@@ -51,8 +51,9 @@ print(*sorted({name for _, name in device._kernels}))
 
 EVERY_REDUCING_KERNEL = """
 import pyopencl.array
-from equikern.backends.kernels.reduce import plans
+from equikern.backends.kernels.reduce import keyed, plans
 
+keyed._SMALL_TABLE = 0
 plans.LEAST_QUICK, plans._LEAST_RUN = 100, {"cpu": 16, "gpu": 4}
 x = np.random.default_rng(0).normal(size=(37, 11))
 x[3, :3] = 1e308, 1e308, -1e308
@@ -127,7 +128,14 @@ def test_no_reducing_kernel_races_or_overruns(oclgrind):
     output, complaints = oclgrind(EVERY_REDUCING_KERNEL, flags)
     assert complaints == ""
     assert output.split() == [
-        *("clear_tables", "fold_runs", "gather_values", "merge_states", "merge_tables"),
+        *(
+            "clear_tables",
+            "find_limbs",
+            "fold_runs",
+            "gather_values",
+            "merge_states",
+            "merge_tables",
+        ),
         *("reduce_exactly", "scatter_values", "walk_neighbours", "walk_rows", "walk_strided"),
         "walk_vectors",
     ]
