@@ -25,7 +25,7 @@ FUNCTION Folded converted(Element element) {
 KERNEL fold_runs(Plan plan, GLOBAL const Element *RESTRICT values,
                  GLOBAL const Folded *RESTRICT earlier, GLOBAL Folded *RESTRICT results,
                  GLOBAL const Folded *identity) {
-    FOR_EACH_ITEM(item, plan.outer * plan.splits * plan.inner) {
+    FOR_EACH_DEALT(item, plan.outer * plan.splits * plan.inner, plan.in_runs) {
         Place place = place_of(plan, item);
         int first = place.split * FOLD_RUN, count = (plan.parts ? plan.parts : plan.length) - first;
         Folded run[FOLD_RUN];

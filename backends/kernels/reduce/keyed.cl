@@ -10,7 +10,7 @@ typedef struct {
     int length, groups, words, tables;
     int walkers, jump, step, reach;  // as in a Plan
     int wanted, skipna;
-    int lowest_limb, unused;
+    int lowest_limb, in_runs;
     Format given, key;
 } Grouping;
 
@@ -68,7 +68,7 @@ KERNEL find_limbs(Grouping plan, GLOBAL const uchar *values, GLOBAL int *found) 
 }
 
 KERNEL clear_tables(Grouping plan, GLOBAL u64 *tables) {
-    FOR_EACH_ITEM(word, plan.tables * plan.words * plan.groups) tables[word] = 0;
+    FOR_EACH_DEALT(word, plan.tables * plan.words * plan.groups, plan.in_runs) tables[word] = 0;
 }
 
 // Without ATOMICS, each walker has a table to itself.
@@ -98,7 +98,7 @@ KERNEL gather_values(Grouping plan, GLOBAL const uchar *values, GLOBAL const int
 
 // Leaves a row for each word. The merit of an extreme becomes its bits.
 KERNEL merge_tables(Grouping plan, GLOBAL const u64 *tables, GLOBAL u64 *merged) {
-    FOR_EACH_ITEM(word, plan.words * plan.groups) {
+    FOR_EACH_DEALT(word, plan.words * plan.groups, plan.in_runs) {
         int is_merit = word / plan.groups == GROUP_MERIT;
         u64 result = 0;
         for (int table = 0; table < plan.tables; table++) {

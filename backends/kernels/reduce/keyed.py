@@ -16,7 +16,7 @@ GROUPING = np.dtype(
     + [(name, "i4") for name in ("length", "groups", "words", "tables", "walkers")]
     + [
         (name, "i4")
-        for name in ("jump", "step", "reach", "wanted", "skipna", "lowest_limb", "unused")
+        for name in ("jump", "step", "reach", "wanted", "skipna", "lowest_limb", "in_runs")
     ]
     + [("given", FORMAT), ("key", FORMAT)]
 )
@@ -25,7 +25,7 @@ GROUPING = np.dtype(
 _LEADING_WORDS = 4
 """GROUP_SUM in keyed.cl."""
 _WORD = np.dtype(np.int64)
-_WALKERS_PER_UNIT = {"cpu": 2, "gpu": 2048}
+_WALKERS_PER_UNIT = {"cpu": 1, "gpu": 2048}
 _GROUPS_SHARED = 2**15
 """Over all tables: enough that a GPU's atomic additions seldom wait for each other."""
 _MOST_TABLES = 1024
@@ -48,6 +48,7 @@ def tally_groups(
         plan[f"{name}offset"], plan[f"{name}stride"] = shape.offset, shape.strides[0]
     plan["given"], plan["key"] = map(programs.format_of, (dtype, keys.shape.dtype))
     plan["first"], plan["length"], plan["groups"] = keyed.first % 2**64, length, groups
+    plan["in_runs"] = simd
     plan["wanted"], plan["skipna"] = programs.bits_of(keyed.statistic), keyed.skipna
 
     def deal(count: int) -> int:

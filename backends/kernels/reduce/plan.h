@@ -22,6 +22,7 @@ typedef struct {
     int wanted;             // a bit for each Statistic
     int redoes;             // whether only the outputs that are in doubt are wanted
     int masked, skipna, correction;
+    int in_runs, unused;            // see FOR_EACH_DEALT
     Format given, added, averaged;  // of the values, of a sum or product, and of a mean or variance
 } Plan;
 
@@ -57,6 +58,14 @@ enum {
     ROW_SUMS
 };
 #define REPORTED(row) states[(i64)(row) * plan.outer * plan.inner + place.output]
+
+// As FOR_EACH_ITEM; but `in_runs`, as a CPU's cache wants them, each thread takes consecutive
+// items.
+#define RUN_OF(count) (((count) - 1) / (GRID_SIZE * GROUP_SIZE) + 1)
+#define FOR_EACH_DEALT(item, count, in_runs)                                              \
+    for (int dealt = (in_runs) ? RUN_OF(count) : 1, item = THREAD_IN_GRID * dealt,        \
+             dealt_end = ((in_runs) & (item + dealt < (count))) ? item + dealt : (count); \
+         item < dealt_end; item += (in_runs) ? 1 : GRID_SIZE * GROUP_SIZE)
 
 #define NO_INDEX 0x7fffffff
 

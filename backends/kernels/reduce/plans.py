@@ -38,7 +38,6 @@ _MANY_STATES = 2**17
 _STATES_MERGED = 8
 """By one thread of a GPU, which waits for each in turn."""
 _LEAST_VECTOR_ROWS = 8
-_LEAST_FOLDED_WIDTH = 8
 
 FORMAT = [("kind", "i4"), ("bytes", "i4")]
 PLAN = np.dtype(
@@ -51,7 +50,8 @@ PLAN = np.dtype(
         (name, "i4")
         for name in ("team_bits", "fold", "last", "wanted", "redoes", "masked", "skipna")
     ]
-    + [("correction", "i4"), ("given", FORMAT), ("added", FORMAT), ("averaged", FORMAT)]
+    + [(name, "i4") for name in ("correction", "in_runs", "unused")]
+    + [("given", FORMAT), ("added", FORMAT), ("averaged", FORMAT)]
 )
 """As in plan.h."""
 
@@ -222,7 +222,7 @@ class Planner:
         limbs = limbs_of(request.shape.dtype) * (3 if needs.squares else needs.total)
         words, simd = programs.HEADER_WORDS + limbs, self.capabilities.simd
         splits = self._splits(outer * inner, length, _EXACT_WALKERS_PER_UNIT, words)
-        plan, launches, parts = filled(_plan(request), redoes=redoes), [], 0
+        plan, launches, parts = filled(_plan(request), redoes=redoes, in_runs=simd), [], 0
         while parts != 1:
             dealt = deal(parts or length, splits, simd)
             states, last = outer * dealt.splits * inner, dealt.splits == 1
@@ -258,7 +258,7 @@ class Planner:
             return None
         fold = 1
         if stride == inner and inner < programs.TILE_COLUMNS // programs.LANES:
-            while fold * inner % programs.LANES or fold * inner < _LEAST_FOLDED_WIDTH:
+            while fold * inner % programs.LANES:
                 fold *= 2
         rows, width = -(-length // fold), fold * inner
         if width < programs.LANES or rows < _LEAST_VECTOR_ROWS:

@@ -100,6 +100,7 @@ class KernelReducer(ABC):
         kernel, launcher = device.kernel(program, "fold_runs"), station.planner.launcher
         earlier = start = device.upload(np.full(1, 0 if identity is None else identity, dtype))
         (outer, length, inner), plan, parts = shape.sizes, plans.blank_plan(shape), 0
+        plan["in_runs"] = self._capabilities.simd
         while parts != 1:
             runs = -(-(parts or length) // programs.FOLD_RUN)
             step = plans.filled(
@@ -107,7 +108,9 @@ class KernelReducer(ABC):
             )
             results = device.empty(outer * runs * inner, dtype)
             groups = launcher.groups_for(results.size)
-            launcher.launch(kernel, groups, step, buffer, earlier, results, start)
+            launcher.launch(
+                kernel, groups, plans.as_argument(step), buffer, earlier, results, start
+            )
             earlier, parts = results, runs
         device.finish()
         return _fetched(self._hand_over(earlier, (earlier.size,), values))

@@ -26,5 +26,5 @@ FUNCTION void conclude(REDUCING_ARGUMENTS, Place place, Running running, int ite
 // Threads beyond the last item run along to the end of its warp, since all must reach a shuffle.
 #define FOR_EACH_WALKER                                                  \
     int items = plan.outer * plan.splits * plan.inner << plan.team_bits; \
-    FOR_EACH_ITEM(item, plan.team_bits ? (items + 31) & ~31 : items)
+    FOR_EACH_DEALT(item, plan.team_bits ? (items + 31) & ~31 : items, SIMD)
 #define PLACE place_of(plan, min(item, items - 1) >> plan.team_bits)

@@ -8,9 +8,18 @@
 #define TILE_VECTORS (TILE_COLUMNS / LANES)
 // A state stays in registers for so many rows. More would be more streams than a CPU prefetches.
 #define ROWS_AT_ONCE 8
+#define LONG_STRETCH 32
 
 #define EACH_LANE(Type, function, at) \
     ((Type)(function((at)[0]), function((at)[1]), function((at)[2]), function((at)[3])))
+// The hardware's own prefetching stops at each page. OpenCL's prefetch() does nothing in PoCL.
+#define PREFETCHED_BYTES 2048
+#if defined(__clang__) && defined(__x86_64__)
+#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address))
+#else
+#define PREFETCH(address)
+#endif
+
 #define IS_UNMASKED(flag) (-(i64)((flag) == 0))
 #define ITSELF(lane) (lane)
 #define AS_WHOLE(lane) ((i64)(lane))
@@ -29,18 +38,19 @@ FUNCTION void take_some(REDUCING_ARGUMENTS, Running *running, i64 start, int lan
          EACH_LANE(Key, ITSELF, kept), row, origin);
 }
 
-FUNCTION void take_rows(REDUCING_ARGUMENTS, Running *kept_running, i64 start, int row,
+FUNCTION void take_rows(REDUCING_ARGUMENTS, Running *kept_running, i64 start, int row, int stop,
                         Wide origin) {
     Running running = *kept_running;
 #pragma unroll 2
-    for (int i = 0; i < ROWS_AT_ONCE; i++, start += plan.fold * plan.stride) {
+    for (; row < stop; row++, start += plan.fold * plan.stride) {
         GLOBAL const Element *elements = (GLOBAL const Element *)values + plan.offset + start;
         Key kept = -1;
+        PREFETCH(elements + PREFETCHED_BYTES / BYTES);
 #if SKIPS
         if (plan.masked) kept = EACH_LANE(Key, IS_UNMASKED, mask + plan.mask_offset + start);
 #endif
         take(plan, &running, EACH_LANE(Wide, wide_of, elements), EACH_LANE(Key, key_of, elements),
-             kept, row + i, origin);
+             kept, row, origin);
     }
     *kept_running = running;
 }
@@ -80,18 +90,23 @@ FUNCTION void walk_tile(REDUCING_ARGUMENTS, int outer, int split, int first) {
         runnings[v] = start_running();
     }
 
-    for (int row = split * plan.reach; row < end; row += ROWS_AT_ONCE) {
-        int stop = min(row + ROWS_AT_ONCE, end), v = 0;
-        i64 at = start + row * (plan.fold * plan.stride) + first;
-        if (row + ROWS_AT_ONCE <= min(end, whole_rows))
-            for (; v < columns / LANES; v++)
-                take_rows(REDUCING, runnings + v, at + v * LANES, row, origins[v]);
-        for (; v < vectors; v++) {
-            for (int r = row; r < stop; r++) {
-                int present = r < whole_rows ? width : plan.length % plan.fold * plan.inner;
-                int lanes = present - first - v * LANES;
-                i64 place = at + (r - row) * (plan.fold * plan.stride) + v * LANES;
-                if (lanes > 0) take_some(REDUCING, runnings + v, place, lanes, r, origins[v]);
+    // A tile of one or two vectors has only one stream to read.
+    int stretch = vectors > 2 ? ROWS_AT_ONCE : LONG_STRETCH;
+    i64 pitch = plan.fold * plan.stride;
+    for (int row = split * plan.reach; row < end; row += stretch) {
+        int stop = row + stretch < end ? row + stretch : end;
+        for (int v = 0; v < vectors; v++) {
+            int column = first + v * LANES, r = row;
+            if (column + LANES <= width && row < whole_rows) {
+                r = stop < whole_rows ? stop : whole_rows;
+                take_rows(REDUCING, runnings + v, start + row * pitch + column, row, r, origins[v]);
+            }
+            for (; r < stop; r++) {
+                int lanes =
+                    (r < whole_rows ? width : plan.length % plan.fold * plan.inner) - column;
+                if (lanes > 0)
+                    take_some(REDUCING, runnings + v, start + r * pitch + column, lanes, r,
+                              origins[v]);
             }
         }
     }
@@ -103,7 +118,7 @@ FUNCTION void walk_tile(REDUCING_ARGUMENTS, int outer, int split, int first) {
 
 KERNEL walk_vectors(REDUCING_ARGUMENTS) {
     int tiles = (plan.fold * plan.inner + TILE_COLUMNS - 1) / TILE_COLUMNS;
-    FOR_EACH_ITEM(item, plan.outer * plan.splits * tiles)
+    FOR_EACH_DEALT(item, plan.outer * plan.splits * tiles, 1)
         walk_tile(REDUCING, item / tiles / plan.splits, item / tiles % plan.splits,
                   item % tiles * TILE_COLUMNS);
 }
