@@ -76,7 +76,9 @@ class Gpu:
             self.queue = cl.CommandQueue(
                 cl.Context([next(d for d in found if d.type & cl.device_type.GPU)])
             )
-        return arrays.to_device(self.queue, array.get())
+            tools = importlib.import_module("pyopencl.tools")
+            self.pool = tools.MemoryPool(tools.ImmediateAllocator(self.queue))  # as CuPy has one
+        return arrays.to_device(self.queue, array.get(), allocator=self.pool)
 
     def call(self, library, statistic, array, **options):
         """None if the library has no such function."""

@@ -40,7 +40,7 @@ def main():
     if settings.measure:
         return measure(*settings.measure)
     with tempfile.TemporaryDirectory() as folder:
-        path, width = Path(folder, "values.npy"), min(4096, settings.count)
+        path, width = Path(folder, "values.npy"), min(32_768, settings.count)
         np.lib.format.open_memmap(path, "w+", float, (settings.count // width, width))[-1, -1] = 2.5
         print(
             "| device | peak MiB of the process | GB/s of the sum |\n| --- | --- | --- |",

@@ -52,12 +52,13 @@ class CudaReducer(KernelReducer):
         hand_over = operator.methodcaller("reshape", shape)
 
         def repeat(array: Any) -> Sequence[Array] | None:
-            try:
-                array = array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
-            except (BufferError, RuntimeError):  # the usual way explains it
-                return None
+            if not isinstance(array, cupy.ndarray):
+                try:
+                    array = cupy.from_dlpack(array)
+                except (BufferError, RuntimeError, TypeError):  # such as a tensor on the host
+                    return None
             if array.data.device_id != index or array.data.ptr % size:
                 return None
-            return summary.run(array, array, hand_over)
+            return summary.run(array, array, cupy.empty, hand_over)
 
         return repeat

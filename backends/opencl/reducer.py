@@ -10,6 +10,7 @@ import pyopencl.array as cl_array
 from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
+from equikern.backends.kernels.device import Buffer
 from equikern.backends.kernels.reduce.plans import Placed, Shape
 from equikern.backends.kernels.reduce.reducer import KernelReducer
 from equikern.backends.kernels.reduce.station import Station, Summary
@@ -27,7 +28,7 @@ class OpenCLReducer(KernelReducer):
         self.keeps_subnormals = bool(device.handle.single_fp_config & cl.device_fp_config.DENORM)
         self.wide_atomics = set(device.handle.extensions.split()) >= _WIDE_ATOMICS
         self._device = device
-        self._station_in = functools.lru_cache(_CONTEXTS_KEPT)(self._new_station)
+        self._station_of = functools.lru_cache(_CONTEXTS_KEPT)(self._station_on)
         super().__init__(device, capabilities, options)
 
     def borrow(self, array: Any) -> View:
@@ -36,19 +37,15 @@ class OpenCLReducer(KernelReducer):
         if not array.dtype.isnative or any(each % size for each in (offset, *strides)):
             raise ValueError("no kernel can read it: it is unaligned, or in the other byte order")
         self._wait_for(array)
-        launcher = self._station_in(array.context).planner.launcher
+        launcher = self._station_of(_twin(self._device, array.context)).planner.launcher
         buffer = OpenCLBuffer(launcher.device, array.base_data, array.size, array.dtype)  # type: ignore[arg-type]
-        return View(
-            launcher, queue, buffer, offset, tuple(map(int, array.shape)), strides, array.dtype
-        )
-
-    def _new_station(self, context: cl.Context) -> Station:
-        return self._station_on(_twin(self._device, context))
+        shape = tuple(map(int, array.shape))
+        return View(launcher, queue, array.allocator, buffer, offset, shape, strides, array.dtype)
 
     def _station_for(self, *arrays: Array) -> Station:
         for array in arrays:
             if isinstance(array, View):
-                return self._station_in(array.buffer.device.queue.context)
+                return self._station_of(array.buffer.device)
         return self._own
 
     def _place(self, array: np.ndarray | View, station: Station) -> Placed:
@@ -61,11 +58,27 @@ class OpenCLReducer(KernelReducer):
         strides = tuple(stride // size for stride in array.strides)
         return Placed(buffer, Shape(array.shape, strides, offset // size, array.dtype))
 
+    def _allocator(self, station: Station, values: Array) -> Callable[[int, np.dtype], Buffer]:
+        """Never our pool for what a user gets: it would hand that out again as soon as it is
+        dropped, while the user's queues may still be at work on it."""
+        device: Any = station.device
+        if isinstance(values, np.ndarray):
+            return station.device.empty
+        plainly = functools.partial(cl.Buffer, device.queue.context, cl.mem_flags.READ_WRITE)
+
+        def allocate(count: int, dtype: np.dtype) -> OpenCLBuffer:
+            with device.lock:
+                memory = (values.allocator or plainly)(count * dtype.itemsize)
+            return OpenCLBuffer(device, memory, count, dtype)
+
+        return allocate
+
     def _hand_over(self, result: OpenCLBuffer, shape: tuple[int, ...], values: Array) -> Array:
         if isinstance(values, np.ndarray):
             return result
+        queue = values.queue or result.device.queue
         return cl_array.Array(
-            values.queue or result.device.queue, shape, result.dtype, data=result.memory
+            queue, shape, result.dtype, allocator=values.allocator, data=result.memory
         )
 
     def _repeater(
@@ -79,7 +92,10 @@ class OpenCLReducer(KernelReducer):
                 return None
             self._wait_for(array)
             buffer = OpenCLBuffer(twin, array.base_data, array.size, given.dtype)
-            return summary.run(buffer, buffer, lambda each: self._hand_over(each, shape, array))
+            allocate = self._allocator(summary.station, array)
+            return summary.run(
+                buffer, buffer, allocate, lambda each: self._hand_over(each, shape, array)
+            )
 
         return repeat
 

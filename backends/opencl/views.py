@@ -16,7 +16,8 @@ class View:
     launcher: Launcher
     """On the device's twin in the array's context."""
     queue: Any
-    """The user's, which results get."""
+    allocator: Any
+    """Both the user's, which results get."""
     buffer: OpenCLBuffer
     offset: int
     """In bytes, as the strides are."""
@@ -28,7 +29,7 @@ class View:
         shape, strides = (
             tuple(each[axis] for axis in order) for each in (self.shape, self.strides)
         )
-        return self._with(shape, strides)
+        return replace(self, shape=shape, strides=strides)
 
     def __getitem__(self, index: slice | tuple[slice, ...]) -> "View":
         shape, strides, offset = list(self.shape), list(self.strides), self.offset
@@ -52,13 +53,10 @@ class View:
                 left, stride = left * more, stride if left > 1 else next_stride
             strides.append(stride)
             left, stride = left // size, stride * size
-        return self._with(shape, tuple(reversed(strides)))
+        return replace(self, shape=shape, strides=tuple(reversed(strides)))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.asarray(np.asarray(self._copy().buffer).reshape(self.shape), dtype)
-
-    def _with(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> "View":
-        return View(self.launcher, self.queue, self.buffer, self.offset, shape, strides, self.dtype)
 
     def _copy(self) -> "View":
         """In C order."""

@@ -1,5 +1,6 @@
 """Makes a NumPy array of lists, columns and tables, where NumPy alone would change their values."""
 
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,7 +27,7 @@ def not_an_array(name: str, error: Exception) -> InputError:
 def _convert(given: Any) -> np.ndarray:
     if isinstance(given, np.ndarray):
         return given
-    if isinstance(given, list | tuple):
+    if isinstance(given, list | tuple | range | deque):
         return _from_lists(given)
     if hasattr(given, "column_names"):  # pyarrow's table
         return (

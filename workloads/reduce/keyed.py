@@ -122,7 +122,7 @@ def _run_on(engine: Engine, call: _Call) -> tuple[Grouped, Device]:
     for done, start in enumerate(passes):
         some = candidates[start : start + _MOST_GROUPS]
         tally, present = None, np.zeros(len(some), bool)
-        for rows in _pieces(engine, call):
+        for rows in _pieces(engine, call, _MOST_SORTED if first is None else MAX_LENGTH):
             with working_on(engine.device), np.errstate(all="ignore"):
                 piece, seen = _tally(
                     engine, call, rows, some, None if first is None else first + start
@@ -174,7 +174,9 @@ def _candidates(engine: Engine, call: _Call) -> tuple[np.ndarray, int | None]:
     span = None
     for rows in _pieces(engine, call):
         with working_on(engine.device):
-            piece = keys.send(keys.values[rows].reshape((1, rows.stop - rows.start, 1)), engine)
+            piece = keys.send(
+                keys.part(keys.values, rows).reshape((1, rows.stop - rows.start, 1)), engine
+            )
             block = Block(values=piece, statistics=("min", "max"), dtypes=(keys.dtype,) * 2)
             span = tallies.merge(span, tally_of(engine, block), rows.start)
     least, most = (int(getattr(span, name)[0]) for name in ("min", "max"))
@@ -198,7 +200,7 @@ def _distinct(xp: Array, keys: Array) -> Array:
 
 def _in_namespace(source: Source, rows: slice) -> tuple[Array, Array]:
     xp = source.residence.xp if source.resident else np
-    return xp, xp.asarray(source.values[rows], source.dtype)
+    return xp, xp.asarray(source.part(source.values, rows), source.dtype)
 
 
 def _tally(
@@ -206,7 +208,7 @@ def _tally(
 ) -> tuple[Tally, np.ndarray]:
     """Some rows' tally for each candidate, and whether it is the key of any of them."""
     device, reducer, groups = engine.device, engine.implementation, len(candidates)
-    values, keys = call.values.send(call.values.values[rows], engine), call.keys.values[rows]
+    values = call.values.send(call.values.part(call.values.values, rows), engine)
 
     def tally(keys: Array, first: int, statistic: str, skipna: bool) -> Tally:
         keyed = Keyed(
@@ -224,6 +226,8 @@ def _tally(
             codes = xp.full(len(keys), groups, np.int32)
             codes[inside] = xp.searchsorted(xp.asarray(candidates), keys[inside])
         keys, first = codes, 0
+    else:
+        keys = call.keys.part(call.keys.values, rows)
     keys = call.keys.send(keys, engine)
     seen = None
     if call.skipna or call.values.mask is not None:

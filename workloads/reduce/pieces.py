@@ -25,7 +25,6 @@ MOST_TALLIED = 2**14
 _MOST_IN_PLACE = {"cpu": 2**25, "gpu": 2**32}
 """Values in a piece that is not copied: under half a second's worth, in the worst case."""
 _MOST_MOVED_BYTES = 2**26
-_MOST_MAPPED_BYTES = 2**28
 _MOST_HOST_OUTPUTS = 2**20
 _RUN = 2**11
 
@@ -61,10 +60,10 @@ def most_values(source: Source, engine: Engine, direct: bool) -> int:
     """In one piece."""
     most = _MOST_IN_PLACE.get(engine.device.kind, _MOST_IN_PLACE["gpu"])
     room = engine.capabilities.max_allocation
-    if not (direct and source.usable_by(engine)):
+    if source.streams or not (direct and source.usable_by(engine)):
         most = min(most, min(room, _MOST_MOVED_BYTES) // source.dtype.itemsize)
     if not source.resident:
-        most = min(most, min(room, _MOST_MAPPED_BYTES) // source.bytes_each())
+        most = min(most, room // source.dtype.itemsize)
     return max(1, min(most, engine.options.chunk or most))
 
 
@@ -79,8 +78,9 @@ class Walk:
     ) -> None:
         self.engine, self.source, self.layout = engine, source, layout
         self._tell, self._done = tell, 0
-        most = min(most, most_values(source, engine, layout.direct))
-        outputs, length = piece_shape(layout.outputs, layout.length, layout.across, most, _RUN)
+        most = min(most, most_values(source, engine, layout.direct and source.mask is None))
+        run = MOST_TALLIED if source.streams else _RUN
+        outputs, length = piece_shape(layout.outputs, layout.length, layout.across, most, run)
         self._most_length = min(length, MAX_LENGTH)
         self.whole = layout.length <= self._most_length
         """Whether a piece holds all of the values of its outputs."""
@@ -102,7 +102,7 @@ class Walk:
         source, layout, index = self.source, self.layout, strip.slices + stretch.slices
         size, total = (strip.stop - strip.start) * (stretch.stop - stretch.start), self._total
         with source.residence.active():
-            values = layout.three_axes(self._values if size == total else self._values[index])
+            values = layout.three_axes(source.part(self._values, index))
         with working_on(self.engine.device), np.errstate(all="ignore"):
             mask = self._mask
             if mask is not None:

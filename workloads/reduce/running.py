@@ -55,7 +55,18 @@ def run_statistics(
     correction: float = 0.0,
 ) -> Outcome:
     setting = current_setting(backend)
-    options = (statistics, axis, keepdims, skipna, dtype, correction, progress is None, setting)
+    axes = axis if isinstance(axis, tuple) else ()
+    options = (
+        statistics,
+        axis,
+        *axes,
+        keepdims,
+        skipna,
+        dtype,
+        correction,
+        progress is None,
+        setting,
+    )
     if not isinstance(x, np.ndarray) and (repeat := repeats.recall(x, options)):
         with working_on(repeat.device):
             if (repeated := repeat.run(x)) is not None:

@@ -12,9 +12,8 @@ from equikern.core.errors import InputError
 from equikern.core.residence import Residence
 from equikern.workloads.reduce.conversion import not_an_array
 
-_READ_AROUND = 2**16
-"""The bytes that Linux maps about each page of a file that is touched."""
-_MOST_MAPPED = 2**28
+_MOST_MAPPED = 2**27
+"""Bytes of a file."""
 
 
 class Source:
@@ -59,20 +58,29 @@ class Source:
         native = on_host.astype(on_host.dtype.newbyteorder("="), copy=not on_host.flags.aligned)
         return engine.device.asarray(native)
 
-    def bytes_each(self) -> int:
-        """The memory that reading a value brings in."""
-        itemsize: int = self.dtype.itemsize
-        if self._mapping is None:
-            return itemsize
-        span, runs = itemsize, 1
-        for stride, size in sorted(
-            zip(map(abs, self.values.strides), self.values.shape, strict=True)
-        ):
-            if stride <= span + _READ_AROUND:
-                span += stride * (size - 1)
+    @property
+    def streams(self) -> bool:
+        return self._mapping is not None
+
+    def part(self, array: Array, index: tuple[slice, ...] | slice) -> Array:
+        """Some of a view of the values. If that is spread far over a file, it is gathered bit by
+        bit: Linux maps up to megabytes around each page that is touched."""
+        piece = array[index]
+        if not self.streams or sum(_extents(piece)) <= _MOST_MAPPED:
+            return piece
+        gathered = np.empty_like(piece)
+        pending = [(gathered, piece)]
+        while pending:
+            copy, original = pending.pop()
+            extents = _extents(original)
+            if sum(extents) <= _MOST_MAPPED:
+                copy[...] = original
+                self.release()
             else:
-                runs *= size
-        return max(itemsize, int(runs * (span + _READ_AROUND * (runs > 1)) // self.values.size))
+                axis = extents.index(max(extents))
+                halves = (np.array_split(each, 2, axis)[::-1] for each in (copy, original))
+                pending += zip(*halves, strict=True)
+        return gathered
 
     def release(self) -> None:
         """Let go of the pages of a large file, which would count as this process's memory."""
@@ -86,6 +94,12 @@ def check_dtype(name: str, dtype: np.dtype) -> None:
             f"{name} has the dtype {dtype}",
             "Give bools, integers of up to 64 bits, or float16, float32 or float64.",
         )
+
+
+def _extents(array: np.ndarray) -> list[int]:
+    return [
+        abs(stride) * (size - 1) for size, stride in zip(array.shape, array.strides, strict=True)
+    ]
 
 
 def _shared_mapping(array: object) -> mmap.mmap | None:

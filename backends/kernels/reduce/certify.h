@@ -12,7 +12,10 @@ FUNCTION void merge(Running *running, Running other) {
 #if SUMS && IS_FLOAT
     merge_bounded(&running->rest, other.rest);
 #if WIDE
-    add_bounded(&running->rest, two_sum(&running->sum, other.sum));
+    add_to_sum(running, other.sum);
+#endif
+#if PARTIAL
+    add_to_sum(running, other.middle);
 #endif
 #if BYTES == 8
     running->shrunk += other.shrunk;
@@ -83,6 +86,9 @@ FUNCTION Total total_of(Running running) {
 #endif
     if (!(fabs(plain) < INFINITY))
         total.nonfinite = plain != plain ? NOT_A_NUMBER : 1 + (plain < 0);
+#if PARTIAL
+    total.lost += fabs(two_sum(&total.high, running.middle));
+#endif
 #if WIDE
     total.low = two_sum(&total.high, running.sum);
 #endif
@@ -175,13 +181,19 @@ FUNCTION int finish_sums(REDUCING_ARGUMENTS, Place place, Running running, int c
 #if PARTIAL
     Format float64 = {FLOAT, 8};
     REPORTED(ROW_NONFINITE) = nonfinite_bits(total.nonfinite, float64);
-    REPORTED(ROW_SUMS) = total.nonfinite ? 0 : double_bits(total.high);
-    REPORTED(ROW_SUMS + 1) = total.nonfinite ? 0 : double_bits(total.low);
-#if SQUARES
-    REPORTED(ROW_SUMS + 2) = defined ? double_bits(running.squares) : 0;
-    REPORTED(ROW_SUMS + 3) = defined ? double_bits(running.squares_low) : 0;
+#if IS_FLOAT
+    double parts[3] = {running.sum, running.middle, running.rest.value};
+    certain &= total.nonfinite || (LOST_BY(running.rest) == 0 && fabs(total.high) < MOST_SAFE);
+#else
+    double parts[3] = {total.high, total.low, 0};
 #endif
-    return certain && (total.nonfinite || (total.lost == 0 && fabs(total.high) < MOST_SAFE));
+    for (int k = 0; k < 3; k++)
+        REPORTED(ROW_SUMS + k) = total.nonfinite ? 0 : double_bits(parts[k]);
+#if SQUARES
+    REPORTED(ROW_SUMS + 3) = defined ? double_bits(running.squares) : 0;
+    REPORTED(ROW_SUMS + 4) = defined ? double_bits(running.squares_low) : 0;
+#endif
+    return certain;
 #else
     Format result = {FLOAT, RESULT_BYTES};
     if (WANTS(SUM)) {

@@ -78,6 +78,7 @@ FUNCTION void subtract_square(i64 *squares, const i64 *total, int limbs, int cou
     ROLLED for (int k = 0; k < 2 * limbs; k++) squares[k] *= count;
     ROLLED for (int i = 0; i < limbs; i++) {
         ROLLED for (int j = 0; total[i] != 0 && j < limbs; j++) {
+            if (total[j] == 0) continue;
             u64 product = (u64)total[i] * (u64)total[j];
             squares[i + j] -= (i64)(product & LOW_HALF);
             squares[i + j + 1] -= (i64)(product >> 32);

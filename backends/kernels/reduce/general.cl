@@ -200,7 +200,8 @@ FUNCTION void reduce_split(REDUCING_ARGUMENTS, int state, Place place) {
 }
 
 KERNEL reduce_exactly(REDUCING_ARGUMENTS) {
-    FOR_EACH_DEALT(state, plan.outer * plan.splits * plan.inner, plan.in_runs) {
+    FOR_EACH_DEALT(item, plan.count, plan.in_runs) {
+        int state = plan.first + item;
         Place place = place_of(plan, state);
         int bytes = MARKED_BYTES;
         if (!plan.redoes || load_bits(MARKED, place.output, bytes) == ALL_BITS >> (64 - 8 * bytes))

@@ -22,7 +22,9 @@ typedef struct {
     int wanted;             // a bit for each Statistic
     int redoes;             // whether only the outputs that are in doubt are wanted
     int masked, skipna, correction;
-    int in_runs, unused;            // see FOR_EACH_DEALT
+    int in_runs;       // see FOR_EACH_DEALT
+    int first, count;  // the states that general.cl is to make in this launch
+    int unused;
     Format given, added, averaged;  // of the values, of a sum or product, and of a mean or variance
 } Plan;
 

@@ -24,6 +24,10 @@ _WALKERS_PER_UNIT = {"cpu": 8, "gpu": 8192}
 _LONE_WALKERS_PER_UNIT = {"cpu": 8, "gpu": 4096}
 """Fewer, where each leaves a state of its own."""
 _EXACT_WALKERS_PER_UNIT = {"cpu": 8, "gpu": 512}
+_WORK_EACH = 30
+"""About the operations that the general kernel spends on a value, or on a word of a state."""
+_WORK_PER_UNIT = {"cpu": 3 * 10**8, "gpu": 3 * 10**9}
+"""In about a quarter of a second, for the sake of Ctrl-C and of displays' watchdogs."""
 _LEAST_RUN = {"cpu": 4096, "gpu": 32}
 """Values that make up for starting a walker, and merging its state."""
 _LANE_BYTES = 128
@@ -50,7 +54,7 @@ PLAN = np.dtype(
         (name, "i4")
         for name in ("team_bits", "fold", "last", "wanted", "redoes", "masked", "skipna")
     ]
-    + [(name, "i4") for name in ("correction", "in_runs", "unused")]
+    + [(name, "i4") for name in ("correction", "in_runs", "first", "count", "unused")]
     + [("given", FORMAT), ("added", FORMAT), ("averaged", FORMAT)]
 )
 """As in plan.h."""
@@ -92,6 +96,8 @@ class Launch(NamedTuple):
     words: int
     """Of the states or the tally that it writes."""
     touches_results: bool
+    continues: bool = False
+    """Whether it makes more of the same states as the launch before it."""
 
 
 class Deal(NamedTuple):
@@ -173,7 +179,7 @@ class Planner:
             _plan(request),
         )
         outer, length, inner = request.shape.sizes
-        report = (TALLY_ROWS + 4) * request.partial
+        report = (TALLY_ROWS + 5) * request.partial
         words_each, launches = programs.RUNNING_BYTES // 8, []
 
         def add(name: str, dealt: Deal, parts: int) -> int:
@@ -223,12 +229,21 @@ class Planner:
         words, simd = programs.HEADER_WORDS + limbs, self.capabilities.simd
         splits = self._splits(outer * inner, length, _EXACT_WALKERS_PER_UNIT, words)
         plan, launches, parts = filled(_plan(request), redoes=redoes, in_runs=simd), [], 0
+        units = self.launcher.device.hardware.compute_units
+        at_once = units * (1 if simd else _EXACT_WALKERS_PER_UNIT["gpu"] // 4)
         while parts != 1:
             dealt = deal(parts or length, splits, simd)
             states, last = outer * dealt.splits * inner, dealt.splits == 1
             step = filled(plan, **dealt._asdict(), parts=parts, last=last)
             size = (TALLY_ROWS + limbs) * request.partial if last else words
-            launches.append(self.launch(kernel, states, step, states * size))
+            work = _WORK_EACH * (
+                words + -(-(parts or length) // dealt.splits) * (words if parts else 1)
+            )
+            most = max(at_once, _WORK_PER_UNIT[self.kind] * units // work)
+            for first in range(0, states, most):
+                some = filled(step, first=first, count=min(most, states - first))
+                launch = self.launch(kernel, min(most, states - first), some, states * size)
+                launches.append(launch._replace(continues=first > 0))
             parts, splits = dealt.splits, 1 if simd else -(-dealt.splits // _STATES_MERGED)
         return launches
 

@@ -71,6 +71,7 @@ def quick_program(
         "EXTREMES": len(needs.extremes),
         "NONZEROS": needs.nonzero,
         "SKIPS": skips,
+        "PARTIAL": partial,
         "WIDE": max(result_bytes, given.itemsize) == 8,
         "SIMD": simd,
         "LANES": LANES if vectors else 1,
@@ -81,7 +82,6 @@ def quick_program(
             [*_RUNNING, "vectors.cl"], _DOUBLE, defines | {"TILE_COLUMNS": TILE_COLUMNS}
         )
     defines |= {
-        "PARTIAL": partial,
         "RESULT_BYTES": result_bytes,
         "POSSIBLE": possible,
     }

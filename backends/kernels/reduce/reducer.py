@@ -65,7 +65,10 @@ class KernelReducer(ABC):
         station, values, mask, request = self._prepare(block, partial=False)
         shape = (request.shape.sizes[0] * request.shape.sizes[2],)
         summary = station.summary(request)
-        results = summary.run(values, mask, lambda each: self._hand_over(each, shape, block.values))
+        allocate = self._allocator(station, block.values)
+        results = summary.run(
+            values, mask, allocate, lambda each: self._hand_over(each, shape, block.values)
+        )
         return results and list(map(_fetched, results))
 
     def prepare(
@@ -106,7 +109,8 @@ class KernelReducer(ABC):
             step = plans.filled(
                 plan, splits=runs, parts=parts, last=runs == 1 and identity is not None
             )
-            results = device.empty(outer * runs * inner, dtype)
+            allocate = self._allocator(station, values) if runs == 1 else device.empty
+            results = allocate(outer * runs * inner, dtype)
             groups = launcher.groups_for(results.size)
             launcher.launch(
                 kernel, groups, plans.as_argument(step), buffer, earlier, results, start
@@ -144,6 +148,10 @@ class KernelReducer(ABC):
 
     def _station_for(self, *arrays: Array) -> Station:
         return self._own
+
+    def _allocator(self, station: Station, values: Array) -> Callable[[int, np.dtype], Buffer]:
+        """For the results of `values`."""
+        return station.device.empty
 
     @abstractmethod
     def _place(self, array: Array, station: Station) -> Placed: ...

@@ -10,7 +10,7 @@ from equikern.core.reduce import Needs, Tally, Terms
 
 
 def read_tally(rows: np.ndarray, dtype: np.dtype, needs: Needs, quick: bool) -> Tally:
-    """`rows` are int64, as plan.h lists them. Sums are pairs of floats if `quick`, else limbs."""
+    """`rows` are int64, as plan.h lists them. Sums are a few floats if `quick`, else limbs."""
     count, nonzero, nonfinite, least, argmin, greatest, argmax, product, scale, residue = rows[
         :TALLY_ROWS
     ]
@@ -18,9 +18,9 @@ def read_tally(rows: np.ndarray, dtype: np.dtype, needs: Needs, quick: bool) -> 
     sums, limbs = rows[TALLY_ROWS:], limbs_of(dtype)
     if needs.total:
         fields["nonfinite"] = nonfinite.view(float)
-        fields["total"] = _float_terms(sums[:2]) if quick else limb_terms(sums[:limbs], dtype, 1)
+        fields["total"] = _float_terms(sums[:3]) if quick else limb_terms(sums[:limbs], dtype, 1)
     if needs.squares:
-        fields["squares"] = _float_terms(sums[2:4]) if quick else limb_terms(sums[limbs:], dtype, 2)
+        fields["squares"] = _float_terms(sums[3:5]) if quick else limb_terms(sums[limbs:], dtype, 2)
     if "min" in needs.extremes:
         fields |= {"min": values_of(least, dtype), "argmin": argmin}
     if "max" in needs.extremes:

@@ -1,7 +1,7 @@
 // The state of a quick pass, and how it takes in one more value.
 //
 // The host defines which of SUMS, SQUARES and NONZEROS to keep, and how many EXTREMES; SKIPS, if
-// values may be left out; and WIDE, if sums need more than one float64.
+// values may be left out; PARTIAL, for a tally; and WIDE, if sums need more than one float64.
 
 // NaN has the greatest merit. But for two extremes on a GPU, it is quicker to note it just once.
 #define NOTES_NAN (IS_FLOAT && EXTREMES == 2 && !SIMD)
@@ -16,7 +16,10 @@ typedef struct {
 #if WIDE
     Wide sum;
 #endif
-    Bounded rest;  // what `sum` has rounded off; or without that, the whole sum
+#if PARTIAL
+    Wide middle;  // a tally must be exact, not just near enough, so it keeps more bits
+#endif
+    Bounded rest;  // what those have rounded off; or without them, the whole sum
 #if BYTES == 8
     Wide shrunk;  // the sum of values too small to overflow: not finite only if one of them is not
 #endif
@@ -67,6 +70,18 @@ FUNCTION Running start_running(void) {
     return fresh.running;
 }
 
+#if SUMS && IS_FLOAT
+FUNCTION void add_to_sum(Running *running, Wide x) {
+#if WIDE
+    x = two_sum(&running->sum, x);
+#endif
+#if PARTIAL
+    x = two_sum(&running->middle, x);
+#endif
+    add_bounded(&running->rest, x);
+}
+#endif
+
 #define NONE ((Key)(0))
 #if !IS_FLOAT
 #define IS_NAN(key) NONE
@@ -96,11 +111,7 @@ FUNCTION void take(Plan plan, Running *running, Wide given, Key key, Key kept, i
 #endif
 
 #if SUMS && IS_FLOAT
-#if WIDE
-    add_bounded(&running->rest, two_sum(&running->sum, x));
-#else
-    add_bounded(&running->rest, x);
-#endif
+    add_to_sum(running, x);
 #if BYTES == 8
     running->shrunk = fused(x, zero + 0x1p-64, running->shrunk);
 #endif

@@ -52,22 +52,25 @@ class Station:
             flags = self._clear_flags.pop()
         except IndexError:
             flags = self._new_flags(self.device)
-        earlier = spare = flags.buffer  # any buffer will do for one that is not used
+        earlier = states = spare = flags.buffer  # any buffer will do for one that is not used
         slots = [spare] * 8
         for launch in launches:
-            states = self.device.empty(launch.words, _WORD) if launch.words else spare
+            if launch.continues:
+                self.device.finish()
+            else:
+                earlier = states
+                states = self.device.empty(launch.words, _WORD) if launch.words else spare
             if launch.touches_results:
                 for slot, result in results().items():
                     slots[slot] = result
             arguments = (launch.plan, values, mask, earlier, states, spare, *slots)
             launch.kernel.launch(launch.geometry, arguments)
-            earlier = states
         if meanwhile:
             meanwhile()
         doubted, declined = flags.wait()
         if not (doubted or declined):
             self._clear_flags.append(flags)
-        return earlier, doubted, declined
+        return states, doubted, declined
 
 
 class Summary:
@@ -81,7 +84,11 @@ class Summary:
         self._dtypes = dict(zip(slots, request.dtypes, strict=False))
 
     def run(
-        self, values: Buffer, mask: Buffer, hand_over: Callable[[Buffer], Array]
+        self,
+        values: Buffer,
+        mask: Buffer,
+        allocate: Callable[[int, np.dtype], Buffer],
+        hand_over: Callable[[Buffer], Array],
     ) -> list[Array] | None:
         station, doubted, declined = self.station, 1, 0
         buffers: dict[int, Buffer] = {}
@@ -90,7 +97,7 @@ class Summary:
         def results() -> dict[int, Buffer]:
             if not buffers:
                 for slot, dtype in self._dtypes.items():
-                    buffers[slot] = station.device.empty(self._outputs, dtype)
+                    buffers[slot] = allocate(self._outputs, dtype)
             return buffers
 
         def meanwhile() -> None:

@@ -41,7 +41,6 @@ FUNCTION void take_some(REDUCING_ARGUMENTS, Running *running, i64 start, int lan
 FUNCTION void take_rows(REDUCING_ARGUMENTS, Running *kept_running, i64 start, int row, int stop,
                         Wide origin) {
     Running running = *kept_running;
-#pragma unroll 2
     for (; row < stop; row++, start += plan.fold * plan.stride) {
         GLOBAL const Element *elements = (GLOBAL const Element *)values + plan.offset + start;
         Key kept = -1;

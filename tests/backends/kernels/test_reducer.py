@@ -11,6 +11,7 @@ import pytest
 
 import equikern as ek
 from equikern.backends.kernels.device import KernelDevice
+from equikern.backends.kernels.reduce import plans
 from equikern.backends.kernels.reduce.plans import LEAST_QUICK
 from equikern.core.context import current_setting
 from equikern.core.selection import matching_devices
@@ -190,6 +191,9 @@ def test_a_repeated_call_reads_the_array_that_it_is_given(to_device, kernel_devi
     ek.sum(x[:4], 0), ek.sum(x[:4], backend=kernel_device)
     with pytest.raises(ek.InputError, match="axis is False"):
         ek.sum(x[:4], False)
+    ek.sum(x[:4], (0,))
+    with pytest.raises(ek.InputError, match="axis is"):
+        ek.sum(x[:4], (0.0,))
     with ek.use(work_group=2**20), pytest.raises(ek.Unsupported):
         ek.sum(x[:4], backend=kernel_device)
 
@@ -229,6 +233,7 @@ def test_a_pytorch_tensor_is_read_after_its_own_stream_s_work(cuda_device):
             for _ in range(20):
                 x += 1
             assert ek.mean(x).get() == 20 * round_
+    assert ek.mean(x[:9].clone()).get() == ek.mean(x[:9].clone().cpu()) == 60
     with pytest.raises(ek.InputError, match="x is not an array"):
         ek.mean(x.requires_grad_())
 
@@ -286,3 +291,36 @@ def test_many_groups_keep_only_the_limbs_that_they_need(kernel_device, launched,
     found = ek.reduce_by_key(values, keys, backend=kernel_device)
     np.testing.assert_equal(found, ek.reduce_by_key(values, keys, backend="numpy"))
     assert "find_limbs" in launched
+
+
+def test_a_dropped_result_stays_whole_for_the_work_that_is_queued_on_it(opencl_device, queues):
+    import pyopencl as cl
+    import pyopencl.array
+
+    free = queues.get(opencl_device) or cl.CommandQueue(
+        cl.Context([device_named(opencl_device).handle])
+    )
+    held, gate = cl.CommandQueue(free.context), cl.UserEvent(free.context)
+    kept, sevens = (pyopencl.array.to_device(free, np.full(n, 7.0)) for n in (8, (10, 8)))
+    result = ek.sum(pyopencl.array.to_device(held, np.ones((10, 8))), 0)
+    copied = cl.enqueue_copy(held, kept.data, result.data, byte_count=64, wait_for=[gate])
+    del result
+    assert ek.sum(sevens, 0).get()[0] == 70
+    gate.set_status(cl.command_execution_status.COMPLETE)
+    copied.wait()
+    assert kept.get().tolist() == [10] * 8
+
+
+def test_skewed_values_in_several_pieces_need_no_exact_pass(kernel_device, launched):
+    x = np.exp(4 * NORMAL)
+    with ek.use(kernel_device, chunk=2 * LEAST_QUICK):
+        assert ek.sum(x) == ek.sum(x, backend="numpy")
+    assert "reduce_exactly" not in launched
+
+
+def test_much_exact_work_is_cut_into_several_launches(kernel_device, launched, monkeypatch):
+    monkeypatch.setattr(plans, "_WORK_PER_UNIT", {"cpu": 10**6, "gpu": 1})
+    monkeypatch.setattr(plans, "_EXACT_WALKERS_PER_UNIT", {"cpu": 8, "gpu": 4})
+    x = NORMAL[: 4001 * 3].reshape(-1, 3)
+    assert (ek.mean(x, 1, backend=kernel_device) == ek.mean(x, 1, backend="numpy")).all()
+    assert launched.count("reduce_exactly") > 1

@@ -1,6 +1,7 @@
 """What the reducer takes as input, and what it refuses."""
 
 import mmap
+from collections import deque
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,7 @@ REFUSALS = [
     (lambda: ek.sum(pa.array(["a"])), "x has the dtype object"),
     (lambda: ek.sum([[1], [2, 3]]), "x is not an array: .* lists of equal length"),
     (lambda: ek.sum([2**63, -1]), "x is not an array"),
+    (lambda: ek.sum(deque([2**53 + 1, 0.5])), "would be rounded"),
     (lambda: ek.sum([2**53 + 1, -(2.0**53)]), "9007199254740993 as a float64 would be rounded"),
     (lambda: ek.sum(pd.DataFrame({"a": [2**53 + 1], "b": [0.5]})), "would be rounded"),
     (lambda: ek.sum(np.broadcast_to(True, (2**25, 2**24))), r"The limit is 2\*\*48 values"),
