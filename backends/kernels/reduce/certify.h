@@ -40,9 +40,6 @@ FUNCTION void merge(Running *running, Running other) {
             running->extremes[e] = theirs;
     }
 #endif
-#if NOTES_NAN
-    running->first_nan = min(running->first_nan, other.first_nan);
-#endif
 #if NONZEROS
     running->nonzero += other.nonzero;
 #endif
@@ -231,10 +228,6 @@ FUNCTION void finish(REDUCING_ARGUMENTS, Place place, Running running) {
 #endif
 #if NONZEROS
     nonzero = running.nonzero;
-#endif
-#if NOTES_NAN
-    Extreme nan = {MOST_KEY, (int)running.first_nan};
-    if (nan.index != NO_INDEX) running.extremes[0] = running.extremes[1] = nan;
 #endif
 #if EXTREMES
     argmin = running.extremes[0].index;

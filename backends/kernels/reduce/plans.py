@@ -260,7 +260,8 @@ class Planner:
 
     def _splits(self, threads: int, length: int, walkers: dict[str, int], words_each: float) -> int:
         """For each of so many `threads`, which have `length` values each."""
-        wanted = -(-walkers[self.kind] * self.launcher.device.hardware.compute_units // threads)
+        # Rounded down, or a last few threads would run on their own.
+        wanted = walkers[self.kind] * self.launcher.device.hardware.compute_units // threads
         room = min(MOST_SCRATCH_BYTES, self.capabilities.max_allocation) / (
             8 * words_each * threads
         )

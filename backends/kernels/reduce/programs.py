@@ -56,8 +56,8 @@ def quick_program(
 ) -> Program:
     """For values of the type `given`, and float results of the type `result`.
 
-    Statistics that need the same state share a program. `rows` are the size of a team and each
-    thread's share, for rows.cl.
+    Statistics that need the same state share a program; but not that of rows.cl, for which `rows`
+    are the size of a team and each thread's share.
     """
     needs = needs_of(statistics)
     possible = bits_of("count") + needs.nonzero * bits_of("count_nonzero", "any", "all")
@@ -87,6 +87,7 @@ def quick_program(
     }
     if rows:
         defines |= {"ROW_TEAM_BITS": rows[0].bit_length() - 1, "ROW_SHARE": rows[1]}
+        defines["POSSIBLE"] = bits_of(*statistics)
     files = [*_RUNNING, "certify.h", "teams.h", "rows.cl" if rows else "quick.cl"]
     return _program(files, _DOUBLE, defines)
 

@@ -46,6 +46,37 @@ FUNCTION Running walk_values(REDUCING_ARGUMENTS, Place place, int at, int end) {
 }
 
 #if !SIMD
+#define FOR_EACH_LOADED(j) _Pragma("unroll") for (int j = 0; j < PACKS_AT_ONCE * PACK; j++)
+#define LOADED(j) loaded[(j) / PACK].elements[(j) % PACK]
+#define INDEX_OF(j) (first + (int)((u32)(j) / PACK) * plan.step * PACK + (int)((u32)(j) % PACK))
+#define AS_TAKEN(element) wide_of(element), key_of(element), 1
+
+FUNCTION void take_packs(Plan plan, Running *running, const Pack *loaded, int first,
+                         double origin) {
+#if IS_FLOAT && BYTES >= 4 && SUMS && EXTREMES == 2 && !SKIPS
+    // With so much to do a GPU would fall behind its memory. So plain comparisons find the two that
+    // may be extremes, unless there is a zero or a NaN to be ranked.
+    Element least = LOADED(0), greatest = least;
+    int lowest = 0, highest = 0;
+    FOR_EACH_LOADED(j) {
+        take_sums(plan, running, AS_TAKEN(LOADED(j)), origin);
+        if (LOADED(j) < least) least = LOADED(j), lowest = j;
+        if (LOADED(j) > greatest) greatest = LOADED(j), highest = j;
+    }
+    if (least != 0 && greatest != 0 && running->rest.value == running->rest.value) {
+        take_extreme(plan, running, 0, AS_TAKEN(least), INDEX_OF(lowest));
+        take_extreme(plan, running, 1, AS_TAKEN(greatest), INDEX_OF(highest));
+        return;
+    }
+    FOR_EACH_LOADED(j) {
+        take_extreme(plan, running, 0, AS_TAKEN(LOADED(j)), INDEX_OF(j));
+        take_extreme(plan, running, 1, AS_TAKEN(LOADED(j)), INDEX_OF(j));
+    }
+#else
+    FOR_EACH_LOADED(j) take(plan, running, AS_TAKEN(LOADED(j)), INDEX_OF(j), origin);
+#endif
+}
+
 // For neighbours, unmasked. The few before the first aligned pack and after the last go singly.
 FUNCTION Running walk_packs(REDUCING_ARGUMENTS, Place place, int walker) {
     Running running = start_running();
@@ -54,9 +85,6 @@ FUNCTION Running walk_packs(REDUCING_ARGUMENTS, Place place, int walker) {
     int head = min((int)((0 - (u32)(size_t)row) % 16 / BYTES), plan.length), step = plan.step;
     int count = (u32)(plan.length - head) / PACK, at = walker;
     GLOBAL const PackBits *packs = (GLOBAL const PackBits *)(row + head);
-#define TAKE_PACK(pack, at)                          \
-    _Pragma("unroll") for (int i = 0; i < PACK; i++) \
-        TAKE((pack).elements[i], 1, head + (at) * PACK + i)
 #pragma unroll 1
     for (int single = walker; single < head; single += step) TAKE(row[single], 1, single);
 #pragma unroll 1
@@ -64,14 +92,14 @@ FUNCTION Running walk_packs(REDUCING_ARGUMENTS, Place place, int walker) {
         Pack loaded[PACKS_AT_ONCE];
 #pragma unroll
         for (int p = 0; p < PACKS_AT_ONCE; p++) loaded[p].bits = packs[at + p * step];
-#pragma unroll
-        for (int p = 0; p < PACKS_AT_ONCE; p++) TAKE_PACK(loaded[p], at + p * step);
+        take_packs(plan, &running, loaded, head + at * PACK, origin);
     }
 #pragma unroll 1
     for (; at < count; at += step) {
         Pack loaded;
         loaded.bits = packs[at];
-        TAKE_PACK(loaded, at);
+#pragma unroll
+        for (int i = 0; i < PACK; i++) TAKE(loaded.elements[i], 1, head + at * PACK + i);
     }
 #pragma unroll 1
     for (int single = head + count * PACK + walker; single < plan.length; single += step)

@@ -8,6 +8,7 @@ KERNEL walk_rows(REDUCING_ARGUMENTS) {
     // As they are already, but now the compiler knows.
     plan.inner = plan.splits = plan.last = 1;
     plan.team_bits = ROW_TEAM_BITS;
+    plan.wanted = POSSIBLE;
     FOR_EACH_WALKER {
         Place place = PLACE;
         Running running = start_running();

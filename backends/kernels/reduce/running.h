@@ -3,9 +3,7 @@
 // The host defines which of SUMS, SQUARES and NONZEROS to keep, and how many EXTREMES; SKIPS, if
 // values may be left out; PARTIAL, for a tally; and WIDE, if sums need more than one float64.
 
-// NaN has the greatest merit. But for two extremes on a GPU, it is quicker to note it just once.
-#define NOTES_NAN (IS_FLOAT && EXTREMES == 2 && !SIMD)
-
+// NaN has the greatest merit.
 typedef struct {
     Key merit;
     Count index;
@@ -35,9 +33,6 @@ typedef struct {
 #if EXTREMES
     Extreme extremes[EXTREMES];
 #endif
-#if NOTES_NAN
-    Count first_nan;
-#endif
 #if NONZEROS
     Count nonzero;
 #endif
@@ -63,9 +58,6 @@ FUNCTION Running start_running(void) {
         fresh.running.extremes[e].merit = LEAST_KEY;
         fresh.running.extremes[e].index = SKIPS ? NO_INDEX : 0;
     }
-#endif
-#if NOTES_NAN
-    fresh.running.first_nan = NO_INDEX;
 #endif
     return fresh.running;
 }
@@ -96,9 +88,9 @@ FUNCTION void add_to_sum(Running *running, Wide x) {
 // Which extreme is which: of two the first is the least, and one alone is what is wanted.
 #define IS_LEAST(e) (EXTREMES == 2 ? (e) == 0 : WANTS(MIN) | WANTS(ARGMIN))
 
-// `kept` is as a comparison gives it. Squares that are not WIDE are of the distance from `origin`.
-FUNCTION void take(Plan plan, Running *running, Wide given, Key key, Key kept, int index,
-                   Wide origin) {
+// `kept` is as a comparison gives it, and comes back without any NaN that is to be skipped. Squares
+// that are not WIDE are of the distance from `origin`.
+FUNCTION Key take_sums(Plan plan, Running *running, Wide given, Key key, Key kept, Wide origin) {
 #if SKIPS
     if (plan.skipna) kept &= IS_NAN(key) == NONE;
     running->count += kept & 1;
@@ -131,31 +123,37 @@ FUNCTION void take(Plan plan, Running *running, Wide given, Key key, Key kept, i
     running->squares = fused(distance, distance, running->squares);
     running->squares_lost += running->squares;
 #endif
+    return kept;
+}
 
-#if NOTES_NAN
-    if (kept && IS_NAN(key)) running->first_nan = min(running->first_nan, index);
-#endif
 #if EXTREMES
+FUNCTION void take_extreme(Plan plan, Running *running, int e, Wide given, Key key, Key kept,
+                           int index) {
 #if IS_FLOAT
     Key rank = key ^ (key >> (8 * sizeof(KeyLane) - 1) & MAGNITUDE);
 #else
     Key rank = key ^ (KeyLane)KEY_OFFSET;
 #endif
-#pragma unroll
-    for (int e = 0; e < EXTREMES; e++) {
-        Extreme *best = running->extremes + e;
-        Key merit = rank ^ (KeyLane)(-(IS_LEAST(e)));
-#if !NOTES_NAN
-        merit = IS_NAN(key) ? NONE + MOST_KEY : merit;
-#endif
-        Key better = merit > best->merit;
+    Extreme *best = running->extremes + e;
+    Key merit = IS_NAN(key) ? NONE + MOST_KEY : rank ^ (KeyLane)(-(IS_LEAST(e)));
+    Key better = merit > best->merit;
 #if SKIPS
-        better |= best->index == NO_INDEX;
+    better |= best->index == NO_INDEX;
 #endif
-        better &= kept;
-        best->merit = better ? merit : best->merit;
-        best->index = better ? (Count)(index) : best->index;
-    }
+    better &= kept;
+    best->merit = better ? merit : best->merit;
+    best->index = better ? (Count)(index) : best->index;
+}
+#endif
+
+FUNCTION void take(Plan plan, Running *running, Wide given, Key key, Key kept, int index,
+                   Wide origin) {
+#if EXTREMES
+    kept = take_sums(plan, running, given, key, kept, origin);
+#pragma unroll
+    for (int e = 0; e < EXTREMES; e++) take_extreme(plan, running, e, given, key, kept, index);
+#else
+    take_sums(plan, running, given, key, kept, origin);
 #endif
 }
 

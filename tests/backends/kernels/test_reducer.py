@@ -324,3 +324,16 @@ def test_much_exact_work_is_cut_into_several_launches(kernel_device, launched, m
     x = NORMAL[: 4001 * 3].reshape(-1, 3)
     assert (ek.mean(x, 1, backend=kernel_device) == ek.mean(x, 1, backend="numpy")).all()
     assert launched.count("reduce_exactly") > 1
+
+
+@pytest.mark.parametrize(
+    "planted", [[0.0, -0.0], [-0.0, 0.0], [np.inf, -np.nan, np.nan], [9, 0.5, 9, 0.5]]
+)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_describe_ranks_zeros_ties_and_nan_within_a_batch_of_loads(kernel_device, planted, sign):
+    x = (1 + np.abs(NORMAL)).reshape(-1, 4096)
+    for row, gap in enumerate((1, 2, 64, 128, 129)):
+        x[row, 2 + gap * np.arange(len(planted))] = planted
+    with ek.use(kernel_device, simd=False):
+        got, wanted = ek.describe(sign * x, 1), ek.describe(sign * x, 1, backend="numpy")
+    assert np.array(got[4:], float).tobytes() == np.array(wanted[4:], float).tobytes()
