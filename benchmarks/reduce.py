@@ -143,7 +143,7 @@ def on_cpu(devices, size):
     random, count = np.random.default_rng(0), size // 8
     normal, rows = random.standard_normal(count), {}
 
-    def measure(label, peer, run, *arguments, rounds=7, **options):
+    def measure(label, peer, run, *arguments, rounds=15, **options):
         paths = {"peer": peer} | {
             device: lambda device=device: run(*arguments, backend=device, **options)
             for device in devices

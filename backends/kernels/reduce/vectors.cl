@@ -8,7 +8,7 @@
 #define TILE_VECTORS (TILE_COLUMNS / LANES)
 // A state stays in registers for so many rows. More would be more streams than a CPU prefetches.
 #define ROWS_AT_ONCE 8
-#define LONG_STRETCH 32
+#define LONG_STRETCH 512
 
 #define EACH_LANE(Type, function, at) \
     ((Type)(function((at)[0]), function((at)[1]), function((at)[2]), function((at)[3])))
