@@ -2,6 +2,8 @@
 
 import pyopencl as cl
 
+from equikern.backends.opencl.pocl_wheel import name_the_cpu
+
 
 def list_devices() -> dict[str, cl.Device]:
     """Every distinct device, under a key that names it, its driver and the driver's version."""
@@ -17,6 +19,7 @@ def list_devices() -> dict[str, cl.Device]:
             continue
         # A driver that is registered twice gives the same keys again; twin cards do not.
         for place, device in enumerate(devices):
+            name_the_cpu(platform, device)
             facts = (platform.name, platform.version, device.name, device.driver_version, place)
             found.setdefault(" | ".join(map(str, facts)), device)
     return found
