@@ -1,8 +1,6 @@
-"""Plans launches: their geometry, from the user's options, and their length."""
+"""Plans the geometry of launches, from the user's options."""
 
 import math
-import time
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,8 +12,6 @@ from equikern.core.options import Options
 
 MAX_THREADS = 2**24
 """In one launch. It keeps a kernel's strides well within 32 bits."""
-LAUNCH_SECONDS = 0.25
-"""Ctrl-C waits for a running kernel, and a display's watchdog kills it after about two seconds."""
 
 _GPU_GROUP = 128
 _CPU_GROUPS_PER_CORE = 16
@@ -83,39 +79,6 @@ class Launcher:
                 f"{self.device.name} cannot run {option}={getattr(self._options, option)}",
                 f"It allows {most_in_all:,} {unit} in all, and at most {most_each} along the axes.",
             )
-
-
-class Pace:
-    """Learns how much work one launch of a kernel can do in LAUNCH_SECONDS."""
-
-    _FASTEST_GROWTH = 8
-
-    def __init__(self, work: float) -> None:
-        """`work` is a cautious first guess, in any unit."""
-        self._work = work
-
-    def run(
-        self,
-        launch: Callable[[int, int], None],
-        count: int,
-        work_each: float,
-        least: int,
-        most: int,
-    ) -> None:
-        """Cover `count` items with calls of `launch(first, size)`, which must wait for the device.
-
-        `least` items take no longer than one does, since they run side by side.
-        """
-        first = 0
-        while first < count:
-            allowed = max(1, min(most, max(least, int(self._work / work_each))))
-            size = min(allowed, count - first)
-            start = time.perf_counter()
-            launch(first, size)
-            slack = LAUNCH_SECONDS / max(time.perf_counter() - start, 1e-9)
-            if size == allowed or slack < 1:  # a short last launch says little
-                self._work = size * work_each * min(slack, self._FASTEST_GROWTH)
-            first += size
 
 
 def _shape(sizes: tuple[int, ...]) -> Shape:

@@ -14,9 +14,10 @@ from equikern.backends.kernels.binomial.scratch import UNLIMITED, share_scratch
 from equikern.backends.kernels.binomial.teams import INDEX, find_teams, list_rows, sort_by_size
 from equikern.backends.kernels.binomial.valuer import FIRST_LAUNCH_NODES, Valued
 from equikern.backends.kernels.device import Buffer, Kernel
-from equikern.backends.kernels.launch import Launcher, Pace
+from equikern.backends.kernels.launch import Launcher
 from equikern.core.binomial import ROW_MULTIPLE, Contracts, Stretches
 from equikern.core.devices import Array, Capabilities
+from equikern.core.pace import Pace
 
 _MAX_ROW_BYTES = {"cpu": 2**23, "gpu": 2**28}
 """A CPU's rows should stay in its cache. A GPU needs many at once, to keep busy to the end."""

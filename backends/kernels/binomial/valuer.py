@@ -12,8 +12,9 @@ from equikern.backends.kernels.binomial.programs import ROUTE_DRIFTING, ROUTE_EU
 from equikern.backends.kernels.binomial.scratch import UNLIMITED, share_scratch
 from equikern.backends.kernels.binomial.teams import INDEX, find_teams, list_rows, sort_by_size
 from equikern.backends.kernels.device import Buffer, Kernel
-from equikern.backends.kernels.launch import Launcher, Pace
+from equikern.backends.kernels.launch import Launcher
 from equikern.core.devices import Capabilities
+from equikern.core.pace import Pace
 
 _MAX_SCRATCH_BYTES = 2**27
 FIRST_LAUNCH_NODES = 5e8

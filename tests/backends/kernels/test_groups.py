@@ -32,7 +32,7 @@ def test_groups_and_parts_change_no_bit(kernel_device, simd, count, monkeypatch)
     monkeypatch.setattr(sweeper, "_MAX_ROW_BYTES", {"gpu": 2**17})
     with ek.use(kernel_device, simd=simd):
         assert np.array_equal(ek.price(**batch), expected)
-        monkeypatch.setattr(launch, "LAUNCH_SECONDS", 1e-9)
+        monkeypatch.setattr("equikern.core.pace.LAUNCH_SECONDS", 1e-9)
         monkeypatch.setattr(sweeper, "FIRST_LAUNCH_NODES", 1)
         monkeypatch.setattr(launch.Launcher, "side_by_side", lambda *_: 37)
         monkeypatch.setattr(registry.current()[1], "_engines", {})

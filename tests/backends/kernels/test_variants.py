@@ -226,7 +226,7 @@ def test_a_small_device_is_kept_within_its_limits(
 def test_short_launches_change_nothing(kernel_device, monkeypatch, launches):
     batch = mixed_batch(3000) | {"steps": 151, "dtype": "float32", "backend": kernel_device}
     expected = ek.price(**batch)
-    monkeypatch.setattr(launch, "LAUNCH_SECONDS", 1e-9)
+    monkeypatch.setattr("equikern.core.pace.LAUNCH_SECONDS", 1e-9)
     monkeypatch.setattr(valuer, "FIRST_LAUNCH_NODES", 1)
     monkeypatch.setattr(registry.current()[1], "_engines", {})
     launches.clear()
