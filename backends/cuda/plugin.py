@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 from equikern.backends.kernels.binomial.pricer import KernelPricer
 from equikern.backends.kernels.device import KernelDevice
+from equikern.backends.kernels.queens.counter import KernelCounter
 from equikern.core import forks
 from equikern.core.errors import BackendUnavailable, DeviceError, summarise
 from equikern.plugin import Backend, Capabilities, Device, Options, hookimpl
@@ -57,5 +58,6 @@ def equikern_implementation(
         return None
     from equikern.backends.cuda.reducer import CudaReducer
 
-    make = {"binomial": KernelPricer, "reduce": CudaReducer}.get(workload)
+    makers = {"binomial": KernelPricer, "queens": KernelCounter, "reduce": CudaReducer}
+    make = makers.get(workload)
     return make(device, capabilities, options) if make else None

@@ -3,6 +3,7 @@
 import numpy as np
 
 from equikern.backends.numpy.binomial import NumpyPricer
+from equikern.backends.numpy.queens import NumpyCounter
 from equikern.backends.numpy.reduce import NumpyReducer
 from equikern.plugin import Backend, Device, hookimpl
 
@@ -23,5 +24,5 @@ def equikern_backends() -> list[Backend]:
 
 @hookimpl
 def equikern_implementation(workload: str, device: Device) -> object | None:
-    make = {"binomial": NumpyPricer, "reduce": NumpyReducer}.get(workload)
+    make = {"binomial": NumpyPricer, "queens": NumpyCounter, "reduce": NumpyReducer}.get(workload)
     return make() if make and device.backend == "numpy" else None

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from equikern.backends.kernels.binomial.pricer import KernelPricer
+from equikern.backends.kernels.queens.counter import KernelCounter
 from equikern.backends.opencl import trust
 from equikern.plugin import Backend, Capabilities, Device, Options, hookimpl
 
@@ -41,7 +42,8 @@ def equikern_implementation(
     from equikern.backends.opencl.device import OpenCLDevice
     from equikern.backends.opencl.reducer import OpenCLReducer
 
-    make = {"binomial": KernelPricer, "reduce": OpenCLReducer}.get(workload)
+    makers = {"binomial": KernelPricer, "queens": KernelCounter, "reduce": OpenCLReducer}
+    make = makers.get(workload)
     return (
         make(device, capabilities, options) if make and isinstance(device, OpenCLDevice) else None
     )

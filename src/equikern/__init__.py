@@ -15,6 +15,7 @@ from equikern.workloads.binomial.greeks import Greeks, greeks
 from equikern.workloads.binomial.implied import ImpliedVolatility, implied_volatility
 from equikern.workloads.binomial.pricing import price
 from equikern.workloads.binomial.solver import Status
+from equikern.workloads.queens.counting import count_queens
 from equikern.workloads.reduce.folding import reduce
 from equikern.workloads.reduce.keyed import Grouped, reduce_by_key
 from equikern.workloads.reduce.operators import Operator
@@ -54,6 +55,7 @@ __all__ = [
     "argmax",
     "argmin",
     "count_nonzero",
+    "count_queens",
     "describe",
     "devices",
     "greeks",

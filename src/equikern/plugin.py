@@ -17,6 +17,7 @@ from equikern.core.formulas import Formula
 from equikern.core.hookspecs import hookimpl
 from equikern.core.jobs import Estimate, Job, Workload
 from equikern.core.options import Options
+from equikern.core.queens import Boards, Counter, QueensJob
 from equikern.core.reduce import (
     Block,
     Borrowing,
@@ -34,10 +35,12 @@ from equikern.core.selection import run
 __all__ = [
     "Backend",
     "Block",
+    "Boards",
     "Borrowing",
     "Capabilities",
     "ContractPricer",
     "Contracts",
+    "Counter",
     "Device",
     "Engine",
     "Estimate",
@@ -52,6 +55,7 @@ __all__ = [
     "Preparing",
     "Pricer",
     "PricingJob",
+    "QueensJob",
     "Reducer",
     "ReductionJob",
     "Stretches",

@@ -1,0 +1,1 @@
+"""The N-Queens kernels, and the planning of their launches."""

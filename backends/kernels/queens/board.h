@@ -1,0 +1,23 @@
+// A partly filled board, as core/queens.py defines one. The host says how many of its rows are open.
+
+#define MAX_OPEN_ROWS 16
+
+typedef struct __attribute__((aligned(16))) {
+    u32 free[MAX_OPEN_ROWS];  // bit c is set if a queen may go in column c of that row
+    u8 rows[MAX_OPEN_ROWS];
+} Board;
+
+#ifdef __CUDACC__
+#define count_bits(mask) __popc(mask)
+#else
+#define count_bits(mask) ((int)popcount((u32)(mask)))
+#endif
+
+FUNCTION u32 lowest_bit(u32 mask) { return mask & (0u - mask); }
+
+// What a queen attacks in a row that is `distance` rows from its own.
+FUNCTION u32 attacked(u32 queen, int distance) {
+    return queen | queen << distance | queen >> distance;
+}
+
+FUNCTION int distance_between(int row, int other) { return row > other ? row - other : other - row; }

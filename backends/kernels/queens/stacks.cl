@@ -1,0 +1,104 @@
+// A depth-first search with one thread a board: the shape for a GPU. Each step places one queen,
+// whatever the depth, so the threads of a warp never part but to fetch a board. Only a row that has
+// squares left to try is pushed, so backing out of a dead end is one pop.
+//
+// With SLOTS, the stacks of a group of up to so many threads lie interleaved in local memory, where
+// they meet no bank conflict. With 0, each thread keeps its own in private memory.
+
+#if SLOTS
+#define STACK LOCAL
+#define IN_STACK LOCAL_POINTER
+#define STRIDE SLOTS
+#define OWN_SLOT THREAD_IN_GROUP
+#else
+#define STACK
+#define IN_STACK
+#define STRIDE 1
+#define OWN_SLOT 0
+#endif
+
+// A queen at (row, column) takes bit column + row of `rising`, and column + 31 - row of `falling`.
+typedef struct __attribute__((aligned(16))) {
+    u64 rising, falling;
+} Diagonals;
+
+typedef struct __attribute__((aligned(8))) {
+    u32 columns;  // that are taken; so also the depth
+    u32 untried;  // squares of the row in hand
+} Choices;
+
+// Each takes one instruction on a GPU, which minds only five bits of `shift`.
+FUNCTION u64 raised(u32 queen, u32 shift) { return (u64)queen * (1u << (shift & 31)); }
+#ifdef WARP_SIZE
+FUNCTION u32 lowered(u64 bits, u32 shift) {
+    u32 word;
+    asm("shf.r.wrap.b32 %0, %1, %2, %3;" : "=r"(word) : "r"((u32)bits), "r"((u32)(bits >> 32)), "r"(shift));
+    return word;
+}
+#else
+FUNCTION u32 lowered(u64 bits, u32 shift) { return (u32)(bits >> (shift & 31)); }
+#endif
+
+KERNEL search(SEARCH_ARGUMENTS) {
+    STACK Diagonals all_diagonals[DEPTH * STRIDE];
+    STACK Choices all_choices[DEPTH * STRIDE];
+    STACK u32 all_free[(DEPTH + 1) * STRIDE];
+    if (THREAD_IN_GRID >= workers) return;
+    IN_STACK Diagonals *pushed_diagonals = all_diagonals + OWN_SLOT;
+    IN_STACK Choices *pushed_choices = all_choices + OWN_SLOT;
+    IN_STACK u32 *free = all_free + OWN_SLOT;
+
+    // At the bottom of the stack lies a state in which a step does nothing but pop it again.
+    Diagonals diagonals = {~(u64)0, ~(u64)0};
+    Choices choices = {0, 0};
+    pushed_diagonals[0] = diagonals;
+    pushed_choices[0] = choices;
+    free[open * STRIDE] = 0;
+
+    u64 rows = 0, total = 0;  // five bits for each open row, the first lowest
+    int top = 0, task = NO_TASK_YET;
+    while (true) {
+        if (!choices.untried) {
+            task = NEXT_TASK(task);
+            if (task >= end) break;
+            rows = 0;
+#pragma unroll
+            for (int depth = 0; depth < DEPTH; depth++) {
+                if (depth < open) {
+                    free[depth * STRIDE] = boards[task].free[depth];
+                    rows |= (u64)boards[task].rows[depth] << 5 * depth;
+                }
+            }
+            diagonals.rising = diagonals.falling = 0;
+            choices.columns = 0;
+            choices.untried = boards[task].free[0];
+            if (!choices.untried) continue;
+        }
+        u32 found = 0;
+#pragma unroll
+        for (int step = 0; step < STEPS; step++) {
+            u32 queen = lowest_bit(choices.untried);
+            choices.untried ^= queen;
+            if (choices.untried) {
+                top += STRIDE;
+                pushed_diagonals[top] = diagonals;
+                pushed_choices[top] = choices;
+            }
+            int depth = count_bits(choices.columns);
+            u32 row = (u32)(rows >> 5 * depth), next_row = row >> 5;
+            found += depth == open - 1;
+            choices.columns |= queen;
+            diagonals.rising += raised(queen, row);
+            diagonals.falling += raised(queen, ~row);
+            u32 on_diagonals = lowered(diagonals.rising, next_row) | lowered(diagonals.falling, ~next_row);
+            choices.untried = free[(depth + 1) * STRIDE] & ~(choices.columns | on_diagonals);
+            if (!choices.untried) {
+                diagonals = pushed_diagonals[top];
+                choices = pushed_choices[top];
+                top = top > STRIDE ? top - STRIDE : 0;
+            }
+        }
+        total += found;
+    }
+    totals[THREAD_IN_GRID] += total;
+}

@@ -1,0 +1,72 @@
+"""The variants of the search kernel, and which of them a device can run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from equikern.backends.kernels.device import Program
+from equikern.core.devices import Capabilities
+from equikern.core.queens import MAX_OPEN_ROWS
+
+BOARD = np.dtype([("free", np.uint32, MAX_OPEN_ROWS), ("rows", np.uint8, MAX_OPEN_ROWS)])
+"""The Board of board.h."""
+RUN = 16
+"""Parents that one thread surveys. The host sums one count for each run."""
+
+_STACK_DEPTH = 11
+"""Open rows in a task of stacks.cl, at most 12. Branching once more saves an eighth of the
+placements, but makes four times the tasks."""
+_STACK_BYTES = 24 * _STACK_DEPTH + 4 * (_STACK_DEPTH + 1)
+_STEPS = 16
+"""Between a thread's looks for a new task."""
+_LEAST_SLOTS = 128
+_VECTOR_DEPTH = 13
+"""Open rows in a task of vectors.cl, at most 15. Fewer would not repay the filling of its table."""
+_VECTOR_BATCH = 64
+_WORKSPACE_BYTES = 32 * (16 * _VECTOR_DEPTH + _VECTOR_BATCH) + 36 * _VECTOR_BATCH * (
+    _VECTOR_DEPTH + 2
+)
+"""The Workspace of vectors.cl."""
+
+
+@dataclass(frozen=True)
+class Variant:
+    description: str
+    program: Program
+    depth: int
+    """The most open rows of a task."""
+    tasks_each: int
+    """For each thread, in a launch of some 20 ms: enough that few threads idle at its end."""
+    scratch_bytes: int = 0
+    """For each thread."""
+
+
+def branch_program() -> Program:
+    return _program(["branch.cl"], RUN=RUN)
+
+
+def variants(capabilities: Capabilities, group_size: int) -> Iterator[Variant]:
+    """Those that use nothing beyond `capabilities`, best first."""
+    slots = max(_LEAST_SLOTS, 1 << (group_size - 1).bit_length())
+    while slots * _STACK_BYTES > capabilities.local_memory and slots >= 2 * group_size:
+        slots //= 2
+    sharing = [(1, "an atomic task counter")] * capabilities.atomics + [(0, "tasks dealt in turn")]
+    stacks = [(slots, "local")] * (slots * _STACK_BYTES <= capabilities.local_memory)
+    if capabilities.simd:
+        for atomics, how in sharing:
+            sizes = {"ATOMICS": atomics, "DEPTH": _VECTOR_DEPTH, "BATCH": _VECTOR_BATCH}
+            program = _program(["tasks.h", "vectors.cl"], **sizes)
+            yield Variant(f"SIMD vectors and {how}", program, _VECTOR_DEPTH, 256, _WORKSPACE_BYTES)
+    for slots, where in [*stacks, (0, "private")]:
+        for atomics, how in sharing:
+            sizes = {"ATOMICS": atomics, "DEPTH": _STACK_DEPTH, "SLOTS": slots, "STEPS": _STEPS}
+            program = _program(["tasks.h", "stacks.cl"], **sizes)
+            yield Variant(f"stacks in {where} memory and {how}", program, _STACK_DEPTH, 32)
+
+
+def _program(files: list[str], **defines: int) -> Program:
+    here = Path(__file__).parent
+    paths = (here.parent / "numbers.h", here / "board.h", *(here / name for name in files))
+    return Program(paths, np.dtype(np.float32), tuple(defines.items()))

@@ -1,0 +1,103 @@
+"""What the user asked to count, checked once."""
+
+import operator
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from equikern.core.errors import InputError
+from equikern.core.queens import MAX_SIZE
+
+Square = tuple[int, int]
+
+_MOST_LISTED = 100_000
+"""Far more than a board has squares, but an end to an endless iterator."""
+
+
+@dataclass(frozen=True)
+class Puzzle:
+    """Squares are (row, column), sorted, without repeats."""
+
+    size: int
+    placed: tuple[Square, ...]
+    blocked: tuple[Square, ...]
+    fundamental: bool
+
+    def free_squares(self) -> np.ndarray:
+        """bool (size, size): where a queen may stand. A placed one has its row to itself."""
+        free = np.ones((self.size, self.size), bool)
+        for square in self.blocked:
+            free[square] = False
+        for square in self.placed:
+            free &= spared_by(square, self.size)
+        return free
+
+
+def spared_by(square: tuple[Any, Any], size: int) -> np.ndarray:
+    """bool (..., size, size): the squares that a queen does not attack, its own among them."""
+    down = np.arange(size)[:, None] - np.asarray(square[0])[..., None, None]
+    across = np.arange(size) - np.asarray(square[1])[..., None, None]
+    spared: np.ndarray = ((down == 0) == (across == 0)) & ((abs(down) != abs(across)) | (down == 0))
+    return spared
+
+
+def as_masks(squares: np.ndarray) -> np.ndarray:
+    """bool (..., size) as uint32 (...), in which bit c is element c."""
+    masks: np.ndarray = squares @ (np.uint32(1) << np.arange(squares.shape[-1], dtype=np.uint32))
+    return masks
+
+
+def check_puzzle(size: object, placed: object, blocked: object, fundamental: object) -> Puzzle:
+    number = _whole(size)
+    if number is None or not 0 <= number <= MAX_SIZE:
+        raise InputError(
+            f"the board's size is {size!r}", f"Give a whole number from 0 to {MAX_SIZE}."
+        )
+    if not isinstance(fundamental, bool | np.bool_):
+        raise InputError(f"fundamental is {fundamental!r}", "Give True or False.")
+    queens, holes = _squares("placed", placed, number), _squares("blocked", blocked, number)
+    if fundamental and (queens or holes):
+        raise InputError(
+            "solutions up to symmetry are counted on plain boards only",
+            "Leave out either fundamental, or the placed and blocked squares.",
+        )
+    return Puzzle(number, queens, holes, bool(fundamental))
+
+
+def _squares(name: str, given: object, size: int) -> tuple[Square, ...]:
+    if given is None:
+        return ()
+    pairs = f"Give (row, column) pairs of whole numbers, such as {name}=[(0, 3)]."
+    if not _is_listing(given):
+        raise InputError(f"{name} is {given!r}", pairs)
+    assert isinstance(given, Iterable)
+    squares = set()
+    for index, pair in enumerate(given):
+        if index == _MOST_LISTED:
+            raise InputError(f"{name} lists over {_MOST_LISTED:,} squares", "List each just once.")
+        ordered = _is_listing(pair) and hasattr(pair, "__len__") and not isinstance(pair, Set)
+        row, column = map(_whole, pair) if ordered and len(pair) == 2 else (None, None)
+        if row is None or column is None:
+            raise InputError(f"{name}[{index}] is {pair!r}", pairs)
+        if not (0 <= row < size and 0 <= column < size):
+            raise InputError(
+                f"the {name} square ({row}, {column}) is off the board of size {size}",
+                f"Rows and columns run from 0 to {size - 1}." if size else "It has no squares.",
+            )
+        squares.add((row, column))
+    return tuple(sorted(squares))
+
+
+def _is_listing(value: object) -> bool:
+    """A table yields its column names and a mapping its keys, which nobody means as squares."""
+    unfit = isinstance(value, str | bytes | Mapping) or hasattr(value, "columns")
+    return isinstance(value, Iterable) and not unfit and getattr(value, "ndim", 1) > 0
+
+
+def _whole(value: Any) -> int | None:
+    try:
+        return None if isinstance(value, bool | np.bool_) else operator.index(value)
+    except TypeError:
+        return None
