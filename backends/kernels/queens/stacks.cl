@@ -27,16 +27,22 @@ typedef struct __attribute__((aligned(8))) {
     u32 untried;  // squares of the row in hand
 } Choices;
 
-// Each takes one instruction on a GPU, which minds only five bits of `shift`.
-FUNCTION u64 raised(u32 queen, u32 shift) { return (u64)queen * (1u << (shift & 31)); }
+// The low word of `bits` shifted right, and `queen` shifted left, by the low five bits of `shift`.
 #ifdef WARP_SIZE
+// NVIDIA's compilers would spend an instruction on masking `shift`, which the hardware does anyway.
 FUNCTION u32 lowered(u64 bits, u32 shift) {
-    u32 word;
-    asm("shf.r.wrap.b32 %0, %1, %2, %3;" : "=r"(word) : "r"((u32)bits), "r"((u32)(bits >> 32)), "r"(shift));
+    u32 word, low = (u32)bits, high = (u32)(bits >> 32);
+    asm("shf.r.wrap.b32 %0, %1, %2, %3;" : "=r"(word) : "r"(low), "r"(high), "r"(shift));
     return word;
+}
+FUNCTION u64 raised(u32 queen, u32 shift) {
+    u32 power;
+    asm("shf.l.wrap.b32 %0, 0, 1, %1;" : "=r"(power) : "r"(shift));
+    return (u64)queen * power;
 }
 #else
 FUNCTION u32 lowered(u64 bits, u32 shift) { return (u32)(bits >> (shift & 31)); }
+FUNCTION u64 raised(u32 queen, u32 shift) { return (u64)queen << (shift & 31); }
 #endif
 
 KERNEL search(SEARCH_ARGUMENTS) {
@@ -53,7 +59,7 @@ KERNEL search(SEARCH_ARGUMENTS) {
     Choices choices = {0, 0};
     pushed_diagonals[0] = diagonals;
     pushed_choices[0] = choices;
-    free[open * STRIDE] = 0;
+    free[DEPTH * STRIDE] = 0;
 
     u64 rows = 0, total = 0;  // five bits for each open row, the first lowest
     int top = 0, task = NO_TASK_YET;
@@ -61,18 +67,15 @@ KERNEL search(SEARCH_ARGUMENTS) {
         if (!choices.untried) {
             task = NEXT_TASK(task);
             if (task >= end) break;
+            Board board = boards[task];
             rows = 0;
 #pragma unroll
             for (int depth = 0; depth < DEPTH; depth++) {
-                if (depth < open) {
-                    free[depth * STRIDE] = boards[task].free[depth];
-                    rows |= (u64)boards[task].rows[depth] << 5 * depth;
-                }
+                free[depth * STRIDE] = depth < open ? board.free[depth] : 0;
+                rows |= (u64)board.rows[depth] << 5 * depth;
             }
-            diagonals.rising = diagonals.falling = 0;
-            choices.columns = 0;
-            choices.untried = boards[task].free[0];
-            if (!choices.untried) continue;
+            choices.untried = board.free[0];
+            if (choices.untried) diagonals.rising = diagonals.falling = 0;
         }
         u32 found = 0;
 #pragma unroll
@@ -86,8 +89,8 @@ KERNEL search(SEARCH_ARGUMENTS) {
             }
             int depth = count_bits(choices.columns);
             u32 row = (u32)(rows >> 5 * depth), next_row = row >> 5;
-            found += depth == open - 1;
-            choices.columns |= queen;
+            found += (u32)(open - 2 - depth) >> 31;  // if this is the last row
+            choices.columns += queen;
             diagonals.rising += raised(queen, row);
             diagonals.falling += raised(queen, ~row);
             u32 on_diagonals = lowered(diagonals.rising, next_row) | lowered(diagonals.falling, ~next_row);
@@ -95,7 +98,7 @@ KERNEL search(SEARCH_ARGUMENTS) {
             if (!choices.untried) {
                 diagonals = pushed_diagonals[top];
                 choices = pushed_choices[top];
-                top = top > STRIDE ? top - STRIDE : 0;
+                top = top - STRIDE > 0 ? top - STRIDE : 0;
             }
         }
         total += found;
