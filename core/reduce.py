@@ -108,6 +108,19 @@ def needs_of(statistics: tuple[str, ...]) -> Needs:
     )
 
 
+@functools.cache
+def result_dtypes(
+    statistics: tuple[str, ...], given: np.dtype, chosen: np.dtype | None
+) -> tuple[np.dtype, ...]:
+    """NumPy's, where the user has not `chosen` one."""
+    whole = np.dtype(np.uint64 if given.kind == "u" else np.int64)
+    added = given if given.kind == "f" else whole
+    types = dict.fromkeys(("sum", "prod"), added if chosen is None else chosen)
+    types |= dict.fromkeys(("mean", "var", "std"), given if given.kind == "f" else np.dtype(float))
+    types |= {"min": given, "max": given, "any": np.dtype(bool), "all": np.dtype(bool)}
+    return tuple(types.get(name, np.dtype(np.int64)) for name in statistics)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Keyed:
     """Values in groups. Both arrays are flat, and of one length up to MAX_LENGTH."""

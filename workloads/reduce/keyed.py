@@ -13,13 +13,13 @@ from equikern.core.context import current_setting
 from equikern.core.devices import Array, Device
 from equikern.core.engines import Engine, working_on
 from equikern.core.errors import InputError, suggest
-from equikern.core.reduce import MAX_LENGTH, Block, Keyed, ReductionJob, Tally
+from equikern.core.reduce import MAX_LENGTH, Block, Keyed, ReductionJob, Tally, result_dtypes
 from equikern.core.shards import Progress
 from equikern.workloads.reduce import tallies
 from equikern.workloads.reduce.groups import tally_groups_portably
 from equikern.workloads.reduce.keys import check_integers, number_strings
 from equikern.workloads.reduce.pieces import most_values, open_sources
-from equikern.workloads.reduce.running import check_flags, result_dtypes, tally_of
+from equikern.workloads.reduce.running import check_flags, tally_of
 from equikern.workloads.reduce.source import Source, check_dtype
 
 STATISTICS = ("sum", "mean", "min", "max", "count")

@@ -15,7 +15,7 @@ from equikern.core.context import current_setting
 from equikern.core.devices import Array, Device
 from equikern.core.engines import Engine, working_on
 from equikern.core.errors import InputError
-from equikern.core.reduce import Block, ReductionJob, Tally
+from equikern.core.reduce import Block, ReductionJob, Tally, result_dtypes
 from equikern.core.shards import Progress
 from equikern.workloads.reduce import repeats, tallies
 from equikern.workloads.reduce.layout import Layout, boxes, check_axes, lay_out
@@ -122,19 +122,6 @@ def check_flags(**flags: object) -> None:
     for name, flag in flags.items():
         if not isinstance(flag, bool | np.bool_):
             raise InputError(f"{name} is {flag!r}", "Give True or False.")
-
-
-@functools.cache
-def result_dtypes(
-    statistics: tuple[str, ...], given: np.dtype, chosen: np.dtype | None
-) -> tuple[np.dtype, ...]:
-    """NumPy's, where the user has not `chosen` one."""
-    whole = np.dtype(np.uint64 if given.kind == "u" else np.int64)
-    added = given if given.kind == "f" else whole
-    types = dict.fromkeys(("sum", "prod"), added if chosen is None else chosen)
-    types |= dict.fromkeys(("mean", "var", "std"), given if given.kind == "f" else np.dtype(float))
-    types |= {"min": given, "max": given, "any": np.dtype(bool), "all": np.dtype(bool)}
-    return tuple(types.get(name, np.dtype(np.int64)) for name in statistics)
 
 
 def _run_on(

@@ -11,7 +11,7 @@ from equikern.backends.kernels.launch import Launcher
 from equikern.backends.kernels.reduce import programs
 from equikern.backends.kernels.reduce.programs import bits_of, format_of
 from equikern.core.devices import Capabilities
-from equikern.core.reduce import needs_of
+from equikern.core.reduce import needs_of, result_dtypes
 
 LEAST_QUICK = 2**15
 """Values in a block. For fewer, compiling a quick kernel would not pay."""
@@ -290,13 +290,10 @@ class Planner:
         return (fold, deal(rows, splits, True)) if fitting else None
 
 
-def _result_types(request: Request) -> tuple[np.dtype, np.dtype]:
+def _result_types(request: Request) -> tuple[np.dtype, ...]:
     """Of a sum or product, and of a mean or variance; the usual ones if none is wanted."""
-    given = request.shape.dtype
-    averaged = given if given.kind == "f" else np.dtype(np.float64)
-    added = given if given.kind == "f" else np.dtype(np.uint64 if given.kind == "u" else np.int64)
     types = dict(zip(request.statistics, request.dtypes, strict=True))
-    return types.get("sum", types.get("prod", added)), averaged
+    return result_dtypes(("sum", "mean"), request.shape.dtype, types.get("sum", types.get("prod")))
 
 
 def _plan(request: Request) -> np.ndarray:
