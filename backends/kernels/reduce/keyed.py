@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from equikern.backends.kernels.reduce import plans, programs
-from equikern.backends.kernels.reduce.plans import FORMAT, Placed, Planner
+from equikern.backends.kernels.reduce.planner import MOST_SCRATCH_BYTES, Planner
+from equikern.backends.kernels.reduce.plans import FORMAT, Placed
 from equikern.backends.kernels.reduce.reports import limb_terms, values_of
 from equikern.core.reduce import Keyed, Tally, needs_of
 
@@ -67,7 +68,7 @@ def tally_groups(
         lowest, negated = device.download(found).reshape(2, -1).min(axis=1).tolist()
         limbs = max(0, _LIMBS_EACH - negated - lowest)
     words = _LEADING_WORDS + limbs
-    room = min(plans.MOST_SCRATCH_BYTES, capabilities.max_allocation) // (8 * words * groups)
+    room = min(MOST_SCRATCH_BYTES, capabilities.max_allocation) // (8 * words * groups)
     tables = max(
         1, min(-(-_GROUPS_SHARED // groups) if shares else walkers, walkers, room, _MOST_TABLES)
     )

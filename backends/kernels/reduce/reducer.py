@@ -10,7 +10,8 @@ from equikern.backends.kernels.device import Buffer, KernelDevice
 from equikern.backends.kernels.launch import Launcher
 from equikern.backends.kernels.reduce import plans, programs
 from equikern.backends.kernels.reduce.keyed import tally_groups
-from equikern.backends.kernels.reduce.plans import Placed, Planner, Request
+from equikern.backends.kernels.reduce.planner import Planner
+from equikern.backends.kernels.reduce.plans import Placed, Request
 from equikern.backends.kernels.reduce.reports import read_tally
 from equikern.backends.kernels.reduce.station import Flags, Station, Summary
 from equikern.core.devices import Array, Capabilities

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from equikern.backends.kernels.device import Buffer, KernelDevice
-from equikern.backends.kernels.reduce.plans import Launch, Planner, Request
+from equikern.backends.kernels.reduce.planner import Launch, Planner
+from equikern.backends.kernels.reduce.plans import Request
 from equikern.core.devices import Array
 
 _SLOTS = {"mean": 1, "var": 2, "std": 2, "min": 3, "max": 4, "argmin": 5, "argmax": 6, "count": 7}

@@ -51,10 +51,10 @@ print(*sorted({name for _, name in device._kernels}))
 
 EVERY_REDUCING_KERNEL = """
 import pyopencl.array
-from equikern.backends.kernels.reduce import keyed, plans
+from equikern.backends.kernels.reduce import keyed, planner
 
 keyed._SMALL_TABLE = 0
-plans.LEAST_QUICK, plans._LEAST_RUN = 100, {"cpu": 16, "gpu": 4}
+planner.LEAST_QUICK, planner._LEAST_RUN = 100, {"cpu": 16, "gpu": 4}
 x = np.random.default_rng(0).normal(size=(37, 11))
 x[3, :3] = 1e308, 1e308, -1e308
 keys, adding = np.arange(x.size) % 7 - 2, ek.Operator(np.add, 0)
