@@ -23,7 +23,8 @@ MOST_TALLIED = 2**14
 """Outputs in a tally. Each may take 3 kB, if its values span every exponent."""
 
 _MOST_IN_PLACE = {"cpu": 2**25, "gpu": 2**32}
-"""Values in a piece that is not copied: under half a second's worth, in the worst case."""
+"""Values in a piece that is not copied: few enough that a quick pass over it is brief, and that
+progress is told often. A reducer cuts slower work on a piece into launches itself."""
 _MOST_MOVED_BYTES = 2**26
 _MOST_HOST_OUTPUTS = 2**20
 _RUN = 2**11

@@ -55,7 +55,7 @@ def run_statistics(
     correction: float = 0.0,
 ) -> Outcome:
     setting = current_setting(backend)
-    axes = axis if isinstance(axis, tuple) else ()
+    axes = axis if isinstance(axis, tuple) else ()  # so that their types count: (0.0,) == (0,)
     options = (
         statistics,
         axis,
@@ -112,7 +112,8 @@ def run_statistics(
 
 
 def layout_of(source: Source, axis: Any, keepdims: bool, ordered: bool, several: bool) -> Layout:
-    shape, strides = tuple(source.values.shape), [tuple(source.values.strides)]
+    shape = tuple(source.values.shape)
+    strides = [tuple(source.values.strides)]
     strides += [] if source.mask is None else [source.mask.strides]
     axes = check_axes(axis, len(shape), several)
     return lay_out(shape, tuple(strides), axes, bool(keepdims), ordered)
@@ -155,10 +156,8 @@ def _run_on(
             results.store(start, finish(start, nothing), None)
         return Outcome(results.deliver(), engine.device)
 
-    walk, summarise = (
-        Walk(engine, source, layout, tell),
-        getattr(engine.implementation, "summarise", None),
-    )
+    walk = Walk(engine, source, layout, tell)
+    summarise = getattr(engine.implementation, "summarise", None)
     repeat = None
     for strip in walk.strips():
         tally = None
