@@ -15,7 +15,8 @@ FUNCTION void merge(Running *running, Running other) {
     add_to_sum(running, other.sum);
 #endif
 #if PARTIAL
-    add_to_sum(running, other.middle);
+    // Not into `sum`, which must keep an infinity: beside one, `middle` is NaN.
+    add_bounded(&running->rest, two_sum(&running->middle, other.middle));
 #endif
 #if BYTES == 8
     running->shrunk += other.shrunk;

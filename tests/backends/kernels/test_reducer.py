@@ -337,3 +337,15 @@ def test_describe_ranks_zeros_ties_and_nan_within_a_batch_of_loads(kernel_device
     with ek.use(kernel_device, simd=False):
         got, wanted = ek.describe(sign * x, 1), ek.describe(sign * x, 1, backend="numpy")
     assert np.array(got[4:], float).tobytes() == np.array(wanted[4:], float).tobytes()
+
+
+@pytest.mark.parametrize("options", [{}, {"simd": False}], ids=str)
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_an_infinity_survives_the_merging_of_a_piece_s_states(kernel_device, dtype, options):
+    with ek.use(kernel_device, chunk=2 * LEAST_QUICK, **options):
+        for infinity in (np.inf, -np.inf):
+            x = NORMAL.astype(dtype)
+            x[5] = infinity
+            assert ek.sum(x) == ek.mean(x) == infinity
+            x[LEAST_QUICK] = -infinity
+            assert np.isnan(ek.sum(x))
