@@ -14,6 +14,7 @@ from equikern.backends.kernels.device import KernelDevice
 from equikern.backends.kernels.reduce import planner
 from equikern.backends.kernels.reduce.planner import LEAST_QUICK
 from equikern.core.context import current_setting
+from equikern.core.engines import working_on
 from equikern.core.selection import matching_devices
 
 NORMAL = np.random.default_rng(0).normal(size=4 * LEAST_QUICK)
@@ -349,3 +350,35 @@ def test_an_infinity_survives_the_merging_of_a_piece_s_states(kernel_device, dty
             assert ek.sum(x) == ek.mean(x) == infinity
             x[LEAST_QUICK] = -infinity
             assert np.isnan(ek.sum(x))
+
+
+@pytest.fixture
+def least_method(kernel_device):
+    """Calls a method of `Reducer`, which the workload does not where it can have a tally."""
+    device = device_named(kernel_device)
+    engine = current_setting(kernel_device).engine("reduce", device)
+
+    def call(name, integers):
+        with working_on(device):
+            return device.to_host(getattr(engine.implementation, name)(device.asarray(integers)))
+
+    return call
+
+
+BLOCKS = [(1, 1, 1), (2, 7, 3), (2, LEAST_QUICK, 3)]
+
+
+@pytest.mark.parametrize("shape", BLOCKS, ids=str)
+def test_add_wraps_round(least_method, shape):
+    wide = np.random.default_rng(0).integers(-(2**63), 2**63, shape)
+    for x in (wide, wide >> 60, np.zeros_like(wide), np.full_like(wide, -(2**63))):
+        np.testing.assert_array_equal(least_method("add", x), x.sum(1).ravel(), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int64"])
+@pytest.mark.parametrize("shape", BLOCKS, ids=str)
+def test_find_greatest_gives_the_first(least_method, shape, dtype):
+    tied = np.random.default_rng(0).integers(-100, 100, shape, dtype)
+    for x in (tied, tied[:, ::-1], np.full_like(tied, np.iinfo(dtype).min)):
+        found = least_method("find_greatest", x)
+        np.testing.assert_array_equal(found, x.argmax(1).ravel(), strict=True)
