@@ -1,7 +1,7 @@
 """Plans the launches that reduce a block: how its values are dealt out, and merged again."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,8 @@ _LANE_BYTES = 128
 _ROW_VALUES_EACH = 8
 _MOST_ROW_TEAM = 16
 """In a larger one, merging would cost more than the values."""
+_ROW_GROUP = 256
+"""Threads. With so little work for each, smaller groups cannot be started fast enough."""
 _ALIGNED_SPLITS = 32
 """With a multiple of these, each warp's loads start on a line of the cache."""
 _MANY_STATES = 2**17
@@ -131,7 +133,8 @@ class Planner:
             return None
         kernel = self._quick_kernel(request, "walk_rows", rows=(team, -(-length // team)))
         plan = filled(plans.plan_of(request), last=True)
-        return [self._launch(kernel, outer * team, plan, outer * _reported_words(request))]
+        wide = replace(self, launcher=self.launcher.widened(min(_ROW_GROUP, kernel.max_work_group)))
+        return [wide._launch(kernel, outer * team, plan, outer * _reported_words(request))]
 
     def _in_scalars(self, request: Request) -> list[Launch]:
         shape, simd = request.shape, self.capabilities.simd
