@@ -19,7 +19,7 @@ class QueensJob(Job):
     workload: ClassVar[str] = "queens"
     size: int
     placements: float
-    """Roughly how many queens a search puts down, if it always takes the tightest row."""
+    """Roughly how many queens a bitmask search of its boards puts down."""
 
 
 @dataclass(frozen=True)

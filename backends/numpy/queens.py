@@ -8,7 +8,7 @@ from equikern.core.queens import Boards, QueensJob
 _NODES = 2**14
 """Partial boards that are extended at once: few enough to stay in cache."""
 _CALL_SECONDS = 5e-4
-_SECONDS_EACH = 6e-8
+_SECONDS_EACH = 2.5e-8
 
 
 class NumpyCounter:

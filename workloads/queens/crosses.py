@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from equikern.core.queens import MAX_SIZE, Boards
-from equikern.workloads.queens.puzzle import Puzzle, as_masks, spared_by
+from equikern.workloads.queens.puzzle import Puzzle, as_masks, has_room, spared_by
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def _families(free: np.ndarray, middle: list[int], taken: list[int]) -> Iterator
     is_open = np.ones(masks.shape, bool)
     is_open[np.arange(len(masks)), crosses // size] = False
     is_open[:, taken] = False
-    kinds = np.where(masks.all(axis=1), weights * (size + 1) + is_open.sum(axis=1), 0)
+    kinds = np.where(has_room(masks), weights * (size + 1) + is_open.sum(axis=1), 0)
     for kind in np.unique(kinds[kinds > 0])[::-1]:
         weight, open_rows = divmod(int(kind), size + 1)
         members = np.flatnonzero(kinds == kind)

@@ -49,6 +49,13 @@ def as_masks(squares: np.ndarray) -> np.ndarray:
     return masks
 
 
+def has_room(masks: np.ndarray) -> np.ndarray:
+    """Of boards whose rows are the last axis: whether each row and column has a free square."""
+    columns = np.bitwise_count(np.bitwise_or.reduce(masks, axis=-1))
+    room: np.ndarray = masks.all(axis=-1) & (columns == masks.shape[-1])
+    return room
+
+
 def check_puzzle(size: object, placed: object, blocked: object, fundamental: object) -> Puzzle:
     number = _whole(size)
     if number is None or not 0 <= number <= MAX_SIZE:

@@ -7,7 +7,7 @@ import numpy as np
 
 from equikern.core.queens import MAX_OPEN_ROWS, MAX_SIZE, MIN_OPEN_ROWS, Boards
 from equikern.workloads.queens.crosses import Family
-from equikern.workloads.queens.puzzle import Puzzle
+from equikern.workloads.queens.puzzle import Puzzle, has_room
 
 _PARENTS = 2048
 """Boards that are branched at once. It bounds the memory of each level of the descent."""
@@ -15,7 +15,7 @@ _LEAST_PLACED = 4
 """Queens that we add to the user's. That gives thousands of tasks, enough to share out evenly."""
 _CROWDING = 2.0
 _TIGHTNESS = 0.85
-"""With _CROWDING, fitted to the counted placements of plain boards of 10 to 24."""
+"""With _CROWDING, it makes `placements` follow the time that boards of 14 to 20 take."""
 
 
 @dataclass(frozen=True)
@@ -67,11 +67,11 @@ def branch(boards: Boards) -> Boards:
     distance = np.maximum(rows, queen_row) - np.minimum(rows, queen_row)
     queen = np.uint32(1) << column.astype(np.uint32)[:, None]
     free = boards.free.take(others) & ~(queen | queen << distance | queen >> distance)
-    return Boards(rows, free)[free.all(axis=1)]
+    return Boards(rows, free)[has_room(free)]
 
 
 def placements(boards: Boards, size: int) -> float:
-    """Roughly how many queens a search of these boards puts down, taking the tightest row."""
+    """Roughly how many queens a bitmask search of these boards puts down."""
     if boards.open_rows == 0:
         return float(len(boards))
     sample = boards.free[:: max(1, len(boards) // 256)]

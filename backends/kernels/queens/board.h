@@ -1,4 +1,4 @@
-// A partly filled board, as core/queens.py defines one. The host says how many of its rows are open.
+// A partly filled board, as core/queens.py defines one. The host says how many rows are open.
 
 #define MAX_OPEN_ROWS 16
 
@@ -20,4 +20,6 @@ FUNCTION u32 attacked(u32 queen, int distance) {
     return queen | queen << distance | queen >> distance;
 }
 
-FUNCTION int distance_between(int row, int other) { return row > other ? row - other : other - row; }
+FUNCTION int distance_between(int row, int other) {
+    return row > other ? row - other : other - row;
+}

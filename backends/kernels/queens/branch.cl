@@ -1,7 +1,7 @@
-// Splits boards into smaller ones, as `branch` of workloads/queens/tasks.py does on the host: a child
-// for each free square of the parent's tightest row or column. `survey` counts the children, the
-// host sums the counts of each RUN of parents, and in `branch` each child finds its own parent. So
-// no thread writes anything but its own output.
+// Splits boards into smaller ones, as `branch` of workloads/queens/tasks.py does on the host: a
+// child for each free square of the parent's tightest row or column. `survey` counts the children,
+// the host sums the counts of each RUN of parents, and in `branch` each child finds its own parent.
+// So no thread writes anything but its own output.
 
 // A loop over the open rows that keeps its arrays in registers.
 #define FOR_EACH_ROW(i) _Pragma("unroll") for (int i = 0; i < MAX_OPEN_ROWS; i++) if (i < open)
@@ -34,7 +34,8 @@ FUNCTION Line tightest_line(const Board *board, int open) {
         columns = lesser ? lesser : columns;
         squares += lesser ? 0 : 1 << k;
     }
-    if (squares < line.squares) line.squares = squares, line.slot = -1, line.columns = lowest_bit(columns);
+    Line column = {squares, -1, lowest_bit(columns)};
+    if (column.squares < line.squares) line = column;
     return line;
 }
 
@@ -53,7 +54,8 @@ KERNEL survey(GLOBAL const Board *RESTRICT boards, int count, int open, GLOBAL u
 }
 
 // The index of the parent of `*child`, which becomes its place among its siblings.
-FUNCTION int find_parent(int *child, GLOBAL const int *run_starts, int runs, GLOBAL const u16 *ends) {
+FUNCTION int find_parent(int *child, GLOBAL const int *run_starts, int runs,
+                         GLOBAL const u16 *ends) {
     int run = 0;
     for (int span = runs; span > 1; span -= span / 2) {
         if (run_starts[run + span / 2] <= *child) run += span / 2;

@@ -13,7 +13,7 @@ from equikern.core.queens import Boards, QueensJob
 
 _CALL_SECONDS = 3e-3
 _COMPILE_SECONDS = 1.0
-_SECONDS_EACH = {"vectors": 3e-9, "cpu": 2e-8, "gpu": 7e-10}
+_SECONDS_EACH = {"vectors": 1.5e-9, "cpu": 1e-8, "gpu": 2.5e-10}
 """For a placement on one compute unit."""
 
 

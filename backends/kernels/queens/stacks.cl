@@ -93,7 +93,8 @@ KERNEL search(SEARCH_ARGUMENTS) {
             choices.columns += queen;
             diagonals.rising += raised(queen, row);
             diagonals.falling += raised(queen, ~row);
-            u32 on_diagonals = lowered(diagonals.rising, next_row) | lowered(diagonals.falling, ~next_row);
+            u32 on_diagonals =
+                lowered(diagonals.rising, next_row) | lowered(diagonals.falling, ~next_row);
             choices.untried = free[(depth + 1) * STRIDE] & ~(choices.columns | on_diagonals);
             if (!choices.untried) {
                 diagonals = pushed_diagonals[top];

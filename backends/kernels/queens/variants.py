@@ -63,7 +63,7 @@ def variants(capabilities: Capabilities, group_size: int) -> Iterator[Variant]:
         for atomics, how in sharing:
             sizes = {"ATOMICS": atomics, "DEPTH": _STACK_DEPTH, "SLOTS": slots, "STEPS": _STEPS}
             program = _program(["tasks.h", "stacks.cl"], **sizes)
-            yield Variant(f"stacks in {where} memory and {how}", program, _STACK_DEPTH, 32)
+            yield Variant(f"stacks in {where} memory and {how}", program, _STACK_DEPTH, 48)
 
 
 def _program(files: list[str], **defines: int) -> Program:

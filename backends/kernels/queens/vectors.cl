@@ -1,6 +1,6 @@
-// A search with one thread a board, which is a single vector: the shape for a CPU. A lane is an open
-// row, and has a bit for each column that is left. Placing a queen is one AND, so every row is known
-// at every step, and the search always goes on with the tightest. That takes a third of the
+// A search with one thread a board, which is a single vector: the shape for a CPU. A lane is an
+// open row, with a bit for each column that is left. Placing a queen is one AND, so every row is
+// known at every step, and the search always goes on with the tightest. That takes a third of the
 // placements that a fixed order of rows does.
 //
 // A BATCH of nodes comes off the stack at once. They do not wait for each other, and no branch
@@ -27,7 +27,7 @@ typedef struct {
     u32 untried[STACK_SIZE];  // the lane of a node's tightest row, above its squares still to try
 } Workspace;
 
-// 16 times the free squares of the tightest open row, plus its lane. From 0xfff0 up if none is open.
+// 16 times the free squares of the tightest open row, plus its lane. At least 0xfff0 if none is.
 FUNCTION u32 tightest(Rows rows) {
     rows -= (rows >> 1) & (u16)0x5555;
     rows = (rows & (u16)0x3333) + ((rows >> 2) & (u16)0x3333);
@@ -40,8 +40,8 @@ FUNCTION u32 tightest(Rows rows) {
     return least.s0;
 }
 
-// Fills `spared` for the free squares, and returns the board.
-FUNCTION Node unpack(GLOBAL const Board *board, int open, GLOBAL Node *spared) {
+// Makes the board a node, and fills `spared` for its free squares.
+FUNCTION void unpack(GLOBAL const Board *board, int open, GLOBAL Node *node, GLOBAL Node *spared) {
     u32 columns = 0;
     for (int i = 0; i < open; i++) columns |= board->free[i];
     u16 bit_of[96] = {0};  // from column -32 on
@@ -62,18 +62,19 @@ FUNCTION Node unpack(GLOBAL const Board *board, int open, GLOBAL Node *spared) {
             kept->vector = (Rows)0;
             for (int j = 0; j < open; j++) {
                 int across = board->rows[j] - board->rows[i];
-                kept->lanes[j] = ~(1 << k | bit_of[column_of[k] + across] | bit_of[column_of[k] - across]);
+                u16 diagonals = bit_of[column_of[k] + across] | bit_of[column_of[k] - across];
+                kept->lanes[j] = ~(1 << k | diagonals);
             }
             kept->lanes[i] = 0;
         }
     }
-    return root;
+    node->vector = root.vector;
 }
 
 FUNCTION u64 completions(GLOBAL const Board *board, int open, GLOBAL Workspace *own) {
     GLOBAL Node *spared = own->spared, *children = own->children, *nodes = own->nodes;
     GLOBAL u32 *untried = own->untried;
-    children[0] = unpack(board, open, spared);
+    unpack(board, open, children, spared);
     u64 found = 0;
     i64 top = 0, born = 1;
     do {

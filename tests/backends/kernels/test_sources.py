@@ -10,7 +10,9 @@ import equikern as ek
 from equikern.backends.kernels import elementwise
 from equikern.backends.kernels.binomial import programs
 from equikern.backends.kernels.device import Program
+from equikern.backends.kernels.queens import variants
 from equikern.backends.kernels.reduce import programs as reducing
+from equikern.core.devices import Capabilities
 from equikern.core.formulas import trace
 from tests.backends.kernels.test_elementwise import every_operation
 from tests.processes import ROOT
@@ -54,6 +56,11 @@ REDUCING = [quick("f4", ("sum",)), quick("f8", DESCRIBE), quick("f2", DESCRIBE, 
 REDUCING += [quick("u4", DESCRIBE, True, True), quick("?", ("any",)), quick("i8", ("max",))]
 REDUCING += [quick("f4", DESCRIBE, rows=(4, 5)), *map(folding, ("f2", "f8")), *INTEGERS_ALONE]
 
+COUNTING = [
+    v.program for v in variants.variants(Capabilities(atomics=True, local_memory=2**15), 64)
+]
+COUNTING += [variants.branch_program()]
+
 
 def label(program):
     return f"{program.files[-1].name}-{program.real}-{dict(program.defines).get('MAILBOX')}"
@@ -81,7 +88,9 @@ def test_every_kernel_file_is_in_a_program():
     assert used == set(next(iter(used)).parent.glob("*.[ch]*"))
 
 
-@pytest.mark.parametrize("program", WITHOUT_FLOAT64 + WITH_FLOAT64 + REDUCING + EXAMPLES, ids=label)
+@pytest.mark.parametrize(
+    "program", WITHOUT_FLOAT64 + WITH_FLOAT64 + REDUCING + COUNTING + EXAMPLES, ids=label
+)
 def test_nvrtc_compiles_it_cleanly(run_nvrtc, program):
     image, complaints = run_nvrtc(program.source("cuda"), "sm_90")
     assert image.startswith(b"\x7fELF")
@@ -95,6 +104,6 @@ def test_nvrtc_finds_no_float64_in_float32_kernels(run_nvrtc, program):
     assert b".f64" not in ptx
 
 
-@pytest.mark.parametrize("program", INTEGERS_ALONE, ids=label)
+@pytest.mark.parametrize("program", INTEGERS_ALONE + COUNTING, ids=label)
 def test_nvrtc_finds_no_float64_in_the_exact_kernels(run_nvrtc, program):
     assert b".f64" not in run_nvrtc(program.source("cuda"), "compute_90")[0]

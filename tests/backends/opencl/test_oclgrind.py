@@ -82,6 +82,22 @@ with ek.use("opencl", work_group=4, scatter=False, chunk=200):
 print(*sorted({name for _, name in device._kernels}))
 """
 
+EVERY_COUNTING_KERNEL = """
+from equikern.backends.kernels.queens import search
+
+search._LEAST_OPEN_ROWS, search._BATCH_LIMITS = 3, (50, 50)
+for simd, options in (
+    (False, {"work_group": 4, "threads": 7}),
+    (False, {"work_group": (2, 2), "grid": (1, 3), "atomics": False, "scatter": False}),
+    (False, {"work_group": 2, "threads": 5, "local_memory": False}),
+    (True, {"work_group": 2, "threads": 3}),
+):
+    device.capabilities = dataclasses.replace(device.capabilities, simd=simd)
+    with ek.use("opencl", **options):
+        assert ek.count_queens(9) == 352
+print(*sorted({name for _, name in device._kernels}))
+"""
+
 
 @pytest.fixture
 def oclgrind(request, tmp_path):
@@ -93,7 +109,8 @@ def oclgrind(request, tmp_path):
         command = ["oclgrind", "--data-races", *flags]
         done = subprocess.run(
             [*command, sys.executable, "-c", PREAMBLE + code],
-            env=os.environ | {"EQUIKERN_CACHE": str(tmp_path)},
+            # pyopencl's cache knows nothing of Oclgrind's build options.
+            env=os.environ | {"EQUIKERN_CACHE": str(tmp_path), "PYOPENCL_NO_CACHE": "1"},
             cwd=ROOT,
             capture_output=True,
             text=True,
@@ -139,6 +156,14 @@ def test_no_reducing_kernel_races_or_overruns(oclgrind):
         *("reduce_exactly", "scatter_values", "walk_neighbours", "walk_rows", "walk_strided"),
         "walk_vectors",
     ]
+
+
+def test_no_counting_kernel_races_or_overruns(oclgrind):
+    """Oclgrind has no instruction that counts trailing zeros."""
+    flags = ("--uniform-writes", "--build-options", "-D__builtin_ctz(x)=(31-clz((x)&-(x)))")
+    output, complaints = oclgrind(EVERY_COUNTING_KERNEL, flags)
+    assert complaints == ""
+    assert output.split() == ["branch", "search", "survey"]
 
 
 def test_it_would_see_a_race_and_an_overrun(oclgrind, tmp_path):

@@ -1,0 +1,62 @@
+"""Published counts, on every device."""
+
+import pytest
+
+import equikern as ek
+from equikern.workloads.queens.rotations import classes_among
+from tests.workloads.queens.known import EIGHT_BY_FIRST_COLUMN, FUNDAMENTAL, SOLUTIONS
+
+
+def largest_for(device):
+    """A GPU goes on past 2**32 solutions."""
+    return {"numpy": 14, "opencl:cpu": 17}.get(device, 20)
+
+
+def test_every_size(device):
+    sizes = range(largest_for(device) + 1)
+    counts = [ek.count_queens(n, backend=device) for n in sizes]
+    assert counts == SOLUTIONS[: len(sizes)]
+    assert {type(count) for count in counts} == {int}
+
+
+def test_up_to_symmetry(device):
+    counts = [ek.count_queens(n, fundamental=True, backend=device) for n in range(14)]
+    assert counts == FUNDAMENTAL[:14]
+
+
+def test_the_classes_of_larger_boards():
+    assert [classes_among(total, n) for n, total in enumerate(SOLUTIONS)] == FUNDAMENTAL
+
+
+def test_by_the_first_queen(device):
+    with ek.use(device):
+        assert [ek.count_queens(8, placed=[(0, c)]) for c in range(8)] == EIGHT_BY_FIRST_COLUMN
+        assert [ek.count_queens(8, placed=[(r, 7)]) for r in range(8)] == EIGHT_BY_FIRST_COLUMN
+        blocked = [ek.count_queens(8, blocked=[(7, c)]) for c in range(8)]
+    assert blocked == [92 - count for count in EIGHT_BY_FIRST_COLUMN]
+
+
+def test_naucks_problem(device):
+    assert ek.count_queens(8, placed=[(3, 1), (4, 3)], backend=device) == 2
+
+
+@pytest.mark.parametrize(
+    "squares",
+    [
+        {"placed": [(0, 0), (0, 5)]},
+        {"placed": [(2, 3), (31, 3)]},
+        {"placed": [(0, 0), (31, 31)]},
+        {"placed": [(0, 31), (31, 0)]},
+        {"placed": [(4, 4)], "blocked": [(4, 4)]},
+        {"blocked": [(9, column) for column in range(32)]},
+        {"blocked": [(row, 9) for row in range(32)]},
+    ],
+)
+def test_a_hopeless_board_is_not_searched(device, squares):
+    """A search of the largest board would never end."""
+    assert ek.count_queens(32, **squares, backend=device) == 0
+
+
+def test_a_finished_board_has_one_completion(device):
+    columns = [*range(1, 32, 2), 2, 0, *range(6, 32, 2), 4]
+    assert ek.count_queens(32, placed=enumerate(columns), backend=device) == 1
