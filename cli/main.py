@@ -10,6 +10,7 @@ from equikern.cli.devices import devices
 from equikern.cli.implied import implied
 from equikern.cli.new_plugin import new_plugin
 from equikern.cli.price import price
+from equikern.cli.queens import queens
 from equikern.cli.reduce import reduce
 from equikern.cli.terminal import note
 from equikern.core.errors import EquikernError
@@ -23,6 +24,8 @@ app = typer.Typer(
 app.command()(price)
 app.command()(implied)
 app.command()(reduce)
+# So that a negative size is refused as a size, and not as an unknown flag.
+app.command(context_settings={"ignore_unknown_options": True})(queens)
 app.command()(devices)
 app.command()(check)
 app.command("new-plugin")(new_plugin)

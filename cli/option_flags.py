@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from equikern.cli.progress import run_with_progress
+from equikern.cli.progress import Tracker, run_with_progress
 from equikern.cli.terminal import choose_format, emit, note
 from equikern.core.binomial import TREES
 from equikern.core.context import current_setting
@@ -52,7 +52,8 @@ def run_file(
     count = sheet.table.num_rows
     doing, did = ("solving", "solved") if wanted == "implied" else ("pricing", "priced")
     worked = run_with_progress(
-        lambda progress: work_sheet(sheet, wanted, flags, dtype, backend, progress), count, doing
+        lambda progress: work_sheet(sheet, wanted, flags, dtype, backend, progress),
+        Tracker(doing, count),
     )
     emit(worked.table, form, out)
     for warning in worked.warnings:

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import TypeVar
@@ -21,23 +22,56 @@ _BAR_SECONDS = 0.1
 _LINE_SECONDS = 5.0
 """Between progress lines, where standard error is no terminal."""
 _INTERRUPTED = 130
+_UNITS = {"years": 31_557_600, "days": 86_400, "hours": 3600, "minutes": 60}
 
 
-def run_with_progress(job: Callable[[Progress], T], total: int | None, label: str) -> T:
-    """`job` runs on another thread, so that Ctrl-C need not wait for a compiler or a kernel.
+class Tracker:
+    """The progress of a job that counts its items. `total` is None if it cannot."""
 
-    `total` is None for a job that cannot count its work.
-    """
+    def __init__(self, label: str, total: int | None) -> None:
+        self.label, self.total, self.done = label, total, 0
+
+    def report(self, done: int, _total: int) -> None:
+        self.done = done
+
+    def __str__(self) -> str:
+        if self.total is None:
+            return self.label
+        return f"{self.label}: {self.done:,} of {self.total:,}"
+
+
+class Forecaster(Tracker):
+    """The progress of a job that knows only what share of its work is done."""
+
+    def __init__(self, label: str, clock: Callable[[], float] = time.monotonic) -> None:
+        super().__init__(label, None)
+        self._clock = clock
+        self._first: tuple[float, int] | None = None
+        self._seconds_left: float | None = None
+
+    def report(self, done: int, total: int) -> None:
+        # The pace is taken from the first report on, since compiling comes before that.
+        if self._first is None or done < self.done:  # the job may start again on another device
+            self._first, self._seconds_left = (self._clock(), done), None
+        start, before = self._first
+        if done > before:
+            self._seconds_left = (self._clock() - start) * (total - done) / (done - before)
+        self.done, self.total = done, total
+
+    def __str__(self) -> str:
+        if self.total is None or self._seconds_left is None:
+            return self.label
+        share = 1000 * self.done // self.total / 1000
+        return f"{self.label}: {share:.1%}, about {_in_words(self._seconds_left)} left"
+
+
+def run_with_progress(job: Callable[[Progress], T], tracker: Tracker) -> T:
+    """`job` runs on another thread, so that Ctrl-C need not wait for a compiler or a kernel."""
     outcome: Future[T] = Future()
-    done = 0
-
-    def report(count: int, _total: int) -> None:
-        nonlocal done
-        done = count
 
     def work() -> None:
         try:
-            outcome.set_result(job(report))
+            outcome.set_result(job(tracker.report))
         except BaseException as error:
             outcome.set_exception(error)
 
@@ -45,27 +79,39 @@ def run_with_progress(job: Callable[[Progress], T], total: int | None, label: st
         threading.Thread(target=work, daemon=True).start()
         if wait([outcome], _QUIET_SECONDS).not_done:
             watch = _watch_with_bar if sys.stderr.isatty() else _watch_with_lines
-            watch(lambda seconds: bool(wait([outcome], seconds).done), lambda: done, total, label)
+            watch(lambda seconds: bool(wait([outcome], seconds).done), tracker)
     except KeyboardInterrupt:
         note("interrupted")
         os._exit(_INTERRUPTED)  # an orderly exit would wait for the driver
     return outcome.result()
 
 
-def _watch_with_bar(
-    ends_within: Callable[[float], bool], done: Callable[[], int], total: int | None, label: str
-) -> None:
-    columns = (*bars.Progress.get_default_columns(), bars.MofNCompleteColumn())
+def _watch_with_bar(ends_within: Callable[[float], bool], tracker: Tracker) -> None:
+    columns: list[bars.ProgressColumn] = [bars.BarColumn(), bars.TextColumn("{task.description}")]
+    if not isinstance(tracker, Forecaster):
+        columns.append(bars.TimeRemainingColumn())
     with bars.Progress(*columns, console=Console(stderr=True), transient=True) as display:
-        task = display.add_task(label, total=total)
+        task = display.add_task(str(tracker), total=tracker.total)
         while not ends_within(_BAR_SECONDS):
-            display.update(task, completed=done())
+            display.update(
+                task, description=str(tracker), completed=tracker.done, total=tracker.total
+            )
 
 
-def _watch_with_lines(
-    ends_within: Callable[[float], bool], done: Callable[[], int], total: int | None, label: str
-) -> None:
+def _watch_with_lines(ends_within: Callable[[float], bool], tracker: Tracker) -> None:
+    """The label alone is said once, and the first figure as soon as there is one."""
+    said = None
     while True:
-        note(label if total is None else f"{label}: {done():,} of {total:,}")
-        if ends_within(_LINE_SECONDS):
+        line = str(tracker)
+        if not line == said == tracker.label:
+            note(line)
+        said = line
+        if ends_within(_BAR_SECONDS if line == tracker.label else _LINE_SECONDS):
             return
+
+
+def _in_words(seconds: float) -> str:
+    for unit, length in _UNITS.items():
+        if seconds >= 2 * length:
+            return f"{float(f'{seconds / length:.2g}'):,.10g} {unit}"
+    return f"{max(seconds, 2):.0f} seconds"

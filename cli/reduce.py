@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from equikern.cli.progress import run_with_progress
+from equikern.cli.progress import Tracker, run_with_progress
 from equikern.cli.terminal import BackendOption, FormatOption, OutOption, choose_format, emit, note
 from equikern.core.context import current_setting
 from equikern.core.errors import InputError
@@ -65,9 +65,11 @@ def reduce(
     form = choose_format(form, out)
     if out is not None and out.exists() and file.exists() and out.samefile(file):
         raise InputError(f"--out would replace {file} with its own summary", "Name another file.")
-    data = run_with_progress(lambda _: read_data(file, query), None, "reading")
+    data = run_with_progress(lambda _: read_data(file, query), Tracker("reading", None))
     count = count_values(data)
-    reduced = run_with_progress(lambda tell: reduce_data(data, query, tell), count, "reducing")
+    reduced = run_with_progress(
+        lambda tell: reduce_data(data, query, tell), Tracker("reducing", count)
+    )
     emit(reduced.result, form, out, exact=True)
     if isinstance(data, np.ndarray):
         what = f"{data.dtype.name} of shape {data.shape}"

@@ -39,7 +39,7 @@ def choose_format(form: Format | None, out: Path | None = None) -> Format:
 
 
 def emit(
-    result: pa.Table | pa.Scalar, form: Format, out: Path | None = None, exact: bool = False
+    result: pa.Table | pa.Scalar | int, form: Format, out: Path | None = None, exact: bool = False
 ) -> None:
     def write(stream: TextIO) -> None:
         if isinstance(result, pa.Table):
@@ -58,4 +58,6 @@ def emit(
         # Python flushes again at exit, and would complain of the same thing.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if not isinstance(error, BrokenPipeError):  # the reader has had enough
-            raise InputError(f"cannot write the result: {error}", "Try --out FILE.") from None
+            raise InputError(
+                f"cannot write the result: {error}", "Send it to another file."
+            ) from None

@@ -37,9 +37,9 @@ def write_table(table: pa.Table, stream: TextIO, form: Format, exact: bool = Fal
         _write_aligned(table, stream, "" if exact else ".6f")
 
 
-def write_cell(cell: pa.Scalar, stream: TextIO, form: Format) -> None:
+def write_cell(cell: pa.Scalar | int, stream: TextIO, form: Format) -> None:
     """One number, exactly, on a line of its own."""
-    value = cell.as_py()
+    value = cell if isinstance(cell, int) else cell.as_py()
     if form is Format.JSON:
         stream.write(f"{json.dumps(_for_json(value))}\n")
     else:

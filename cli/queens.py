@@ -1,0 +1,80 @@
+"""`equikern queens`."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from equikern.cli.progress import Forecaster, run_with_progress
+from equikern.cli.terminal import BackendOption, FormatOption, choose_format, emit, note
+from equikern.core.context import current_setting, use
+from equikern.core.errors import InputError
+from equikern.core.options import parse_options
+from equikern.workloads.queens.puzzle import Square, check_puzzle
+from equikern.workloads.queens.running import count_solutions
+
+_NUMBER = r"\s*([+-]?\d{1,18})\s*"
+
+
+def queens(
+    size: Annotated[int, typer.Argument(metavar="N", help="The board's size, from 0 to 32.")],
+    place: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ROW,COL", help="A square that must hold a queen. Repeatable."),
+    ] = None,
+    block: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ROW,COL", help="A square that must not. Repeatable."),
+    ] = None,
+    fundamental: Annotated[
+        bool, typer.Option("--fundamental", help="Count rotations and reflections as one.")
+    ] = False,
+    backend: BackendOption = None,
+    no_atomics: Annotated[
+        bool, typer.Option("--no-atomics", help="Deal the tasks out in turn.")
+    ] = False,
+    no_local_memory: Annotated[
+        bool, typer.Option("--no-local-memory", help="Keep the stacks in private memory.")
+    ] = False,
+    threads: Annotated[int | None, typer.Option(help="Threads that search.")] = None,
+    work_group: Annotated[
+        str | None, typer.Option(metavar="X[,Y[,Z]]", help="Threads in a group.")
+    ] = None,
+    form: FormatOption = None,
+) -> None:
+    """Count the ways to put N queens on an N by N board so that no two attack.
+
+    Rows and columns count from 0.
+    """
+    puzzle = check_puzzle(size, _squares("--place", place), _squares("--block", block), fundamental)
+    options = {
+        "atomics": False if no_atomics else None,
+        "local_memory": False if no_local_memory else None,
+        "threads": threads,
+        "work_group": None if work_group is None else _group(work_group),
+    }
+    parse_options(options, "the command line")
+    with use(None, **options):
+        setting = current_setting(backend)
+    counted = run_with_progress(
+        lambda progress: count_solutions(puzzle, setting, progress), Forecaster("counting")
+    )
+    # First, so that days of counting are not lost if standard output cannot be written.
+    note(f"counted {counted.count:,} solution{'s' * (counted.count != 1)} on {counted.device}")
+    emit(counted.count, choose_format(form))
+
+
+def _squares(flag: str, texts: list[str] | None) -> list[Square]:
+    squares = []
+    for text in texts or ():
+        if not (found := re.fullmatch(f"{_NUMBER},{_NUMBER}", text)):
+            raise InputError(f"{flag} is {text!r}", f"Give ROW,COL from 0, as in {flag} 0,3.")
+        squares.append((int(found[1]), int(found[2])))
+    return squares
+
+
+def _group(text: str) -> list[int]:
+    sizes = re.split("[,x]", text)
+    if not all(re.fullmatch(_NUMBER, size) for size in sizes):
+        raise InputError(f"--work-group is {text!r}", "Give one to three sizes, as in 64 or 8,8.")
+    return list(map(int, sizes))
