@@ -19,6 +19,7 @@ from tests.processes import ROOT, TIMEOUT
 
 PAGES = [Path(ROOT, "README.md"), *sorted(Path(ROOT, "docs").glob("*.md"))]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+SMALL = {"queens": "--size 9", "queens_limits": "--seconds 0 numpy"}
 FOLDERS = ("backends", "cli", "conformance", "core", "tables", "workloads")
 MODULES = [
     ".".join(("equikern", *file.relative_to(ROOT).with_suffix("").parts))
@@ -40,7 +41,9 @@ def check_shell(example):
     """A benchmark runs here, on a small batch. CI runs the set-up commands, from the README."""
     for command in example.parsed.splitlines():
         if command.startswith("python benchmarks/"):
-            assert "| numpy" in run(*shlex.split(command)[1:], "--count", "16")
+            _, script, *flags = shlex.split(command)
+            small = SMALL.get(Path(script).stem, "--count 16")
+            assert "| numpy" in run(script, *flags, *small.split())
         else:
             assert Path(example.path).name == "README.md"
             assert command.startswith("python3 -m venv")
