@@ -12,6 +12,10 @@ def equikern_properties(workload: str) -> list[Property] | None:
         from equikern.conformance.binomial import agreement, derived, features, laws
 
         parts = [agreement, features, derived, laws]
+    elif workload == "queens":
+        from equikern.conformance.queens import calls, counts, identities
+
+        parts = [counts, calls, identities]
     elif workload == "reduce":
         from equikern.conformance.reduce import keyed, operators, statistics
 

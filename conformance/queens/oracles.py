@@ -1,0 +1,63 @@
+"""A plain search on lists of squares: no bitmasks, no symmetry, and no code of equikern's."""
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeAlias
+
+Square: TypeAlias = tuple[int, int]
+OpenRows: TypeAlias = Mapping[int, Sequence[int]]
+"""For each row that needs a queen, the columns that are free."""
+
+
+def solutions(rows: OpenRows, queens: tuple[Square, ...] = ()) -> Iterator[tuple[Square, ...]]:
+    """Every way to add a queen in each of `rows` so that no two attack."""
+    if not rows:
+        yield queens
+        return
+    row = min(rows, key=lambda each: len(rows[each]))
+    for column in rows[row]:
+        left = {
+            other: [c for c in free if c != column and abs(c - column) != abs(other - row)]
+            for other, free in rows.items()
+            if other != row
+        }
+        if all(left.values()):
+            yield from solutions(left, (*queens, (row, column)))
+
+
+def completions(rows: OpenRows) -> int:
+    return _completions(tuple((row, tuple(free)) for row, free in rows.items()))
+
+
+@functools.lru_cache(maxsize=1024)
+def _completions(rows: tuple[tuple[int, tuple[int, ...]], ...]) -> int:
+    """Kept, since every mode and device meets the same boards."""
+    return sum(1 for _ in solutions(dict(rows)))
+
+
+def count(n: int, placed: Sequence[Square] = (), blocked: Sequence[Square] = ()) -> int:
+    rows = {row: list(range(n)) for row in range(n)}
+    for row, column in placed:
+        rows[row] = [each for each in rows[row] if each == column]
+    for row, column in blocked:
+        rows[row] = [each for each in rows[row] if each != column]
+    return completions(rows)
+
+
+def image(square: Square, symmetry: int, size: int) -> Square:
+    """Symmetries 0 to 3 are so many quarter turns. 4 to 7 first swap rows and columns."""
+    row, column = square[::-1] if symmetry >= 4 else square
+    for _ in range(symmetry % 4):
+        row, column = column, size - 1 - row
+    return row, column
+
+
+@functools.cache
+def classes(size: int) -> int:
+    """The solutions up to symmetry, each told by the least of its eight images."""
+    return len(
+        {
+            min(tuple(sorted(image(queen, each, size) for queen in queens)) for each in range(8))
+            for queens in solutions({row: range(size) for row in range(size)})
+        }
+    )
