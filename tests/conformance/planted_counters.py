@@ -1,0 +1,159 @@
+"""Subtly wrong queens counters. Each is a sound one, shaped like a kernel, with one edit."""
+
+SOUND = """
+import functools
+import math
+from equikern.plugin import *
+
+EQUIKERN_API = 1
+
+class Planted(Backend):
+    name = "planted"
+    def devices(self):
+        can = Capabilities(atomics=True, local_memory=2**15, max_work_group=256)
+        return [Device("planted", capabilities=can)]
+
+@functools.cache
+def search(rows, free):
+    rows, free = zip(*sorted(zip(rows, free), key=lambda pair: pair[1].bit_count()))
+
+    def complete(level, columns, rising, falling):
+        if level == len(rows):
+            return 1
+        row, found = rows[level], 0
+        choices = free[level] & ~(columns | rising >> row | falling >> 31 - row)
+        while choices:
+            queen = choices & -choices
+            choices ^= queen
+            up = rising | queen << row
+            down = falling | queen << 31 - row
+            found += complete(level + 1, columns | queen, up, down)
+        return found
+
+    return complete(0, 0, 0, 0)
+
+class PlantedCounter:
+    def __init__(self, capabilities, options):
+        self.capabilities, self.options = capabilities, options
+
+    def estimate(self, job):
+        return Estimate(1e-3)
+
+    def count(self, boards):
+        group = math.prod(self.options.work_group or [32])
+        threads = self.options.threads or group * math.prod(self.options.grid or [4])
+        tasks = list(zip(map(tuple, boards.rows.tolist()), map(tuple, boards.free.tolist())))
+        totals = [
+            sum(search(*task) for task in tasks[thread::threads]) for thread in range(threads)
+        ]
+        return sum(totals)
+
+@hookimpl
+def equikern_backends():
+    return [Planted()]
+
+@hookimpl
+def equikern_implementation(workload, device, capabilities, options):
+    if (workload, device.name) == ("queens", "planted"):
+        return PlantedCounter(capabilities, options)
+"""
+
+_SMALL = "matches the plain search"
+_ANYWHERE = "counts open rows that lie anywhere"
+_EVERY_BOARD = "counts every board of a call"
+_LARGE_CALL = "counts every board of a large call"
+_THREADS = "ignores the number of threads"
+
+_TOTALS = "        totals = ["
+
+
+def _before(line, added):
+    indent = line[: len(line) - len(line.lstrip())]
+    return line, f"{indent}{added}\n{line}"
+
+
+FAULTS = {
+    "rising diagonals have 32 bits": (_ANYWHERE, ("queen << row", "(queen << row) % 2**32")),
+    "falling diagonals have 32 bits": (
+        _ANYWHERE,
+        ("queen << 31 - row", "(queen << 31 - row) % 2**32"),
+    ),
+    "diagonals go round the edge": (
+        _ANYWHERE,
+        ("queen << row", "(queen << row) * (2**32 + 1) | queen << row >> 32"),
+    ),
+    "one kind of diagonal is ignored": (_SMALL, (" | falling >> 31 - row", "")),
+    "the longest diagonal is lost from end to end": (
+        _ANYWHERE,
+        ("queen << row", "(queen << row) * ((row, queen) not in [(0, 2**31), (31, 1)])"),
+    ),
+    "rows are taken to be consecutive": (
+        _SMALL,
+        _before("    rows, free = zip(", "rows = [sorted(rows).index(row) for row in rows]"),
+    ),
+    "rows are taken to be in order": (
+        _ANYWHERE,
+        _before("    rows, free = zip(", "rows = sorted(rows)"),
+    ),
+    "a row's number has four bits": (_ANYWHERE, ("rows[level], 0", "rows[level] % 16, 0")),
+    "bit 31 is a sign": (_ANYWHERE, ("while choices:", "while 0 < choices < 2**31:")),
+    "an empty row ends the board": (
+        _ANYWHERE,
+        ("level == len(rows):", "level == len(rows) or not free[level]:"),
+    ),
+    "the stack has 15 levels": (_ANYWHERE, ("level == len(rows)", "level == min(len(rows), 15)")),
+    "two open rows are too few": (
+        _ANYWHERE,
+        ("return complete(0, 0, 0, 0)", "return complete(0, 0, 0, 0) * (len(rows) > 2)"),
+    ),
+    "a thread's count has 16 bits": (
+        "counts beyond 16 bits",
+        ("sum(totals)", "sum(total % 2**16 for total in totals)"),
+    ),
+    "the count is a float": (_ANYWHERE, ("sum(totals)", "float(sum(totals))")),
+    "the last board is dropped": (_SMALL, ("tasks[thread::threads]", "tasks[thread:-1:threads]")),
+    "a last tile of one board is dropped": (
+        _EVERY_BOARD,
+        _before(_TOTALS, "tasks = tasks[:-1] if len(tasks) % 256 == 1 < len(tasks) else tasks"),
+    ),
+    "a thread takes only one board": (
+        _EVERY_BOARD,
+        ("tasks[thread::threads]", "tasks[thread : thread + 1]"),
+    ),
+    "a board's index has 16 bits": (_LARGE_CALL, _before(_TOTALS, "tasks = tasks[: 2**16]")),
+    "the threads that fill up a group repeat boards": (
+        _THREADS,
+        ("range(threads)", "range(threads + -threads % group)"),
+    ),
+    "a grid has one dimension": (
+        _THREADS,
+        ("range(threads)", "range(group * self.options.grid[0] if self.options.grid else threads)"),
+    ),
+    "a group's sum needs a power of two": (
+        "ignores the shape of a work group",
+        (
+            "sum(totals)",
+            "sum(t for i, t in enumerate(totals) if i % group < 1 << group.bit_length() - 1)",
+        ),
+    ),
+    "the total is never reset": (
+        _SMALL,
+        ("return sum(totals)", "self.n = getattr(self, 'n', 0) + sum(totals); return self.n"),
+    ),
+    "the input is overwritten": (_ANYWHERE, _before(_TOTALS, "boards.free[:] = 0")),
+    "the rows are sorted in place": (_ANYWHERE, _before(_TOTALS, "boards.rows.sort(axis=1)")),
+    "updates are lost without atomics": (
+        _SMALL,
+        ("sum(totals)", "(sum if self.capabilities.atomics else max)(totals)"),
+    ),
+    "the stack is shallow without local_memory": (
+        _ANYWHERE,
+        _before(_TOTALS, "tasks *= bool(self.capabilities.local_memory) or boards.open_rows < 13"),
+    ),
+}
+"""Each has the property that catches it, and the edit."""
+
+
+def planted(old, new):
+    assert SOUND.count(old) == 1
+    return SOUND.replace(old, new)
