@@ -118,9 +118,9 @@ def test_the_matrix_tells_not_supported_from_passed(install, equikern):
     install("toy", toy(TINY_WORKLOAD))
     status, output, _ = equikern("check", "toy")
     assert status == 0
-    assert re.search(r"device +mode +binomial +reduce +tiny", output)
-    assert re.search(r"toy:big +as is +not supported +not supported +passed", output)
-    assert re.search(r"toy:big +no scatter( +not supported){3}", output)
+    assert re.search(r"device +mode +binomial +queens +reduce +tiny", output)
+    assert re.search(r"toy:big +as is( +not supported){3} +passed", output)
+    assert re.search(r"toy:big +no scatter( +not supported){4}", output)
     assert "tiny on toy:big (no scatter): not supported: it cannot gather" in output
     assert output.count("toy:small does not implement tiny") == 1
     assert "tiny,toy:big,scatter,not supported" in equikern("check", "toy", "--format", "csv")[1]

@@ -80,7 +80,7 @@ def test_a_hook_that_fails_for_every_device_spoils_none_but_its_own(install, bod
     with pytest.raises(ek.DeviceError, match="failed in equikern_implementation"):
         ek.price(**PUT, backend="broken")
     assert "`disabled`" in listing()["plugin broken"].remedy
-    assert listing()["numpy"].workloads == ("binomial", "reduce")
+    assert listing()["numpy"].workloads == ("binomial", "queens", "reduce")
 
 
 @pytest.mark.parametrize("method", ["startup_seconds", "recognises"])
