@@ -19,6 +19,7 @@ _FILES = {
     "plugin.py": "src/$package/__init__.py",
     "pricer.py": "src/$package/pricer.py",
     "reducer.py": "src/$package/reducer.py",
+    "counter.py": "src/$package/counter.py",
     "test_conformance.py": "tests/test_conformance.py",
 }
 """Each template in plugin_template/, and where it goes."""

@@ -18,10 +18,11 @@ def test_the_backend_works_under_its_name(equikern, install_project, tmp_path, m
     assert ek.price(**PUT, backend=name) == pytest.approx(PUT_PRICE)
     found = ek.describe([[1e100, 2.0], [1.0, 3.0], [-1e100, 3.0]], axis=0, backend=name)
     assert (found.sum.tolist(), found.argmax.tolist()) == ([1.0, 8.0], [0, 1])
+    assert ek.count_queens(8, backend=name) == 92
 
 
 @pytest.mark.parametrize(
-    "name", ["numpy", "cuda", "auto", "binomial", "Big", "a:b", "../x", "9", ""]
+    "name", ["numpy", "cuda", "auto", "binomial", "queens", "Big", "a:b", "../x", "9", ""]
 )
 def test_a_bad_name_writes_nothing(equikern, tmp_path, name):
     status, _, errors = equikern("new-plugin", name, "--out", tmp_path / "new")

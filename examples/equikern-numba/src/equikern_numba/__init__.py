@@ -3,7 +3,7 @@
 import os
 
 import equikern as ek
-from equikern.plugin import Backend, Device, Options, Pricer, Reducer, hookimpl
+from equikern.plugin import Backend, Counter, Device, Options, Pricer, Reducer, hookimpl
 
 EQUIKERN_API = 1
 
@@ -32,7 +32,7 @@ def equikern_backends() -> list[Backend]:
 @hookimpl
 def equikern_implementation(
     workload: str, device: Device, options: Options
-) -> Pricer | Reducer | None:
+) -> Pricer | Reducer | Counter | None:
     if (workload, device.backend) == ("binomial", "numba"):
         from equikern_numba.pricer import NumbaPricer
 
@@ -42,4 +42,8 @@ def equikern_implementation(
         from equikern_numba.reducer import NumbaReducer
 
         return NumbaReducer()
+    if (workload, device.backend) == ("queens", "numba"):
+        from equikern_numba.counter import NumbaCounter
+
+        return NumbaCounter()
     return None
