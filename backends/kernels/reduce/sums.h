@@ -7,6 +7,13 @@ FUNCTION Wide two_sum(Wide *sum, Wide x) {
     return (before - (after - taken)) + (x - taken);
 }
 
+// The same, for a sum that is no smaller in size than x.
+FUNCTION Wide ordered_two_sum(Wide *sum, Wide x) {
+    Wide before = *sum;
+    *sum = before + x;
+    return x - (*sum - before);
+}
+
 // A Bounded is a `value` that is out by about LOST_BY it at most, and by nothing if that is 0.
 #ifdef WARP_SIZE
 // NVIDIA's additions can round up or down, so two of them do the work of seven.

@@ -54,6 +54,44 @@ FUNCTION void take_rows(REDUCING_ARGUMENTS, Running *kept_running, i64 start, in
     *kept_running = running;
 }
 
+#if SUMS && IS_FLOAT && WIDE && !(SQUARES || EXTREMES || NONZEROS || SKIPS)
+#define SAMPLED_ROWS 8
+#define LEAST_ANCHORED_ROWS 64
+
+// A shorter way to take up to LONG_STRETCH rows into a plain sum. It takes them exactly, or else
+// returns false and leaves `running` as it was.
+//
+// A sum that starts from an anchor of over twice all that it gets stays larger than each value, so
+// two subtractions find what an addition rounds off, and one takes the anchor away again. What is
+// rounded off goes to a second such sum, which must lose nothing.
+FUNCTION bool take_anchored(REDUCING_ARGUMENTS, Running *running, i64 start, int rows) {
+    GLOBAL const Element *elements = (GLOBAL const Element *)values + plan.offset + start;
+    i64 pitch = plan.fold * plan.stride;
+    if (rows < LEAST_ANCHORED_ROWS) return false;
+    Wide sample = 0, sizes = 0;
+    for (int row = 0; row < SAMPLED_ROWS; row++)
+        sample += SIZE_OF(EACH_LANE(Wide, wide_of, elements + row * pitch));
+    // Each addition rounds off under 2^-52 of the first anchor, and LONG_STRETCH is 2^9.
+    Wide high_anchor = sample * 0x1p13;
+    Wide low_anchor = high_anchor * 0x1p-41;
+    Wide high = high_anchor, low = low_anchor;
+    Whole lost = 0;
+    for (int row = 0; row < rows; row++, elements += pitch) {
+        PREFETCH(elements + PREFETCHED_BYTES / BYTES);
+        Wide x = EACH_LANE(Wide, wide_of, elements);
+        sizes += SIZE_OF(x);
+        lost |= JOIN(as_long, LANES)(ordered_two_sum(&low, ordered_two_sum(&high, x)));
+    }
+    Whole exact = (4 * sizes <= high_anchor) & ((lost & MOST_KEY) == 0);
+    if (!(exact.s0 & exact.s1 & exact.s2 & exact.s3)) return false;
+    add_to_sum(running, high - high_anchor);
+    add_to_sum(running, low - low_anchor);
+    return true;
+}
+#else
+#define take_anchored(...) false
+#endif
+
 FUNCTION void store_lanes(Plan plan, GLOBAL u64 *states, Running running, int column, int lanes) {
 #if EXTREMES
     int at[LANES];
@@ -92,13 +130,16 @@ FUNCTION void walk_tile(REDUCING_ARGUMENTS, int outer, int split, int first) {
     // A tile of one or two vectors has only one stream to read.
     int stretch = vectors > 2 ? ROWS_AT_ONCE : LONG_STRETCH;
     i64 pitch = plan.fold * plan.stride;
+    bool anchoring = true;  // until values are met that it does not suit
     for (int row = split * plan.reach; row < end; row += stretch) {
         int stop = row + stretch < end ? row + stretch : end;
         for (int v = 0; v < vectors; v++) {
             int column = first + v * LANES, r = row;
             if (column + LANES <= width && row < whole_rows) {
                 r = stop < whole_rows ? stop : whole_rows;
-                take_rows(REDUCING, runnings + v, start + row * pitch + column, row, r, origins[v]);
+                i64 at = start + row * pitch + column;
+                anchoring = anchoring && take_anchored(REDUCING, runnings + v, at, r - row);
+                if (!anchoring) take_rows(REDUCING, runnings + v, at, row, r, origins[v]);
             }
             for (; r < stop; r++) {
                 int lanes =

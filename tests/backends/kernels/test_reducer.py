@@ -81,6 +81,17 @@ def test_describe_reads_ordinary_data_once(kernel_device, launched):
     assert launched[0].startswith("walk_")
 
 
+@pytest.mark.parametrize("scale", [1, 2.0**-1060, 2.0**-990, 2.0**1000])
+@pytest.mark.parametrize("odd_one", [0, 2.0**-70, 3e3, -3e4, 1e5, 2.0**22, np.inf, np.nan])
+def test_one_odd_value_in_a_long_stretch(kernel_device, scale, odd_one):
+    """A CPU guesses the size of a stretch from its start. Each row cancels but for one value."""
+    half = NORMAL[: 16 * 2048].reshape(16, -1)
+    x = np.hstack([half, np.zeros((16, 8)), -half[:, ::-1]]) * scale
+    x[8:, :64] = x[8:, -64:] = 0
+    x[:, 2050] = wanted = odd_one * 1.1 * scale
+    np.testing.assert_array_equal(ek.sum(x, 1, backend=kernel_device), np.full(16, wanted))
+
+
 def test_an_output_in_doubt_is_redone(kernel_device, launched):
     x = NORMAL.reshape(-1, 256).copy()
     x[7, :4] = 1.5e308, 1.5e308, -1.5e308, -1.5e308
