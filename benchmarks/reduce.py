@@ -89,8 +89,7 @@ class Gpu:
         return function and self.waited(function, array, **options)
 
 
-def on_gpu(devices, size):
-    gpu = Gpu(devices)
+def bandwidths(gpu, size, lengths=ROWS):
     cupy, whole, along = gpu.cupy, {}, {}
     for dtype in map(np.dtype, ("float32", "float64")):
         array = cupy.random.default_rng(0).standard_normal(size // dtype.itemsize, dtype)
@@ -98,18 +97,18 @@ def on_gpu(devices, size):
         print(f"\nA copy of {dtype} reads and writes {bandwidth / 1e9:,.0f} GB/s.")
         copies = gpu.copies(array)
 
-        def shares(statistic, arrays, bandwidth=bandwidth, **options):
+        def shares(statistic, arrays, rounds=15, bandwidth=bandwidth, **options):
             runs = {name: gpu.call(name, statistic, a, **options) for name, a in arrays.items()}
             read = arrays["CuPy"].nbytes / bandwidth
-            return {name: read / seconds(run) for name, run in runs.items() if run}
+            return {name: read / seconds(run, rounds) for name, run in runs.items() if run}
 
         for statistic in STATISTICS:
             whole[f"{statistic}, {dtype}"] = {
-                n: f"{s:.0%}" for n, s in shares(statistic, copies).items()
+                n: f"{s:.0%}" for n, s in shares(statistic, copies, rounds=101).items()
             }
         for statistic, axis in ((s, a) for s in ("sum", "max") for a in (0, 1)):
             found = {}
-            for row in (row for row in ROWS if row <= array.size):
+            for row in (row for row in lengths if row <= array.size):
                 rows = {n: a[: array.size // row * row].reshape(-1, row) for n, a in copies.items()}
                 for name, share in shares(statistic, rows, axis=axis).items():
                     found.setdefault(name, []).append((share, row))
@@ -120,6 +119,9 @@ def on_gpu(devices, size):
     table("share of copy bandwidth", whole)
     table("the worst length of row", along)
 
+
+def other_cases(gpu, size):
+    cupy = gpu.cupy
     random, count, others = np.random.default_rng(0), size // 32, {}
     wild = hardest(random, count)
     for label, statistic, values in (
@@ -129,7 +131,7 @@ def on_gpu(devices, size):
     ):
         runs = {n: gpu.call(n, statistic, a) for n, a in gpu.copies(cupy.asarray(values)).items()}
         others[label] = {name: f"{seconds(run) * 1e3:.3g}" for name, run in runs.items()}
-    values = gpu.copies(array[:count])
+    values = gpu.copies(cupy.random.default_rng(0).standard_normal(count))
     for groups in GROUPS:
         keys = gpu.copies(cupy.asarray(random.integers(groups, size=count, dtype=np.int32)))
         runs = {"CuPy": gpu.waited(cupy.bincount, keys["CuPy"], values["CuPy"])}
@@ -188,7 +190,9 @@ def main():
             8 * (settings.count or 0) or CPU_BYTES,
         )
     if settings.only != "cpu" and "cuda:0" in gpus:
-        on_gpu(gpus, 8 * (settings.count or 0) or GPU_BYTES)
+        gpu, size = Gpu(gpus), 8 * (settings.count or 0) or GPU_BYTES
+        bandwidths(gpu, size)
+        other_cases(gpu, size)
 
 
 if __name__ == "__main__":

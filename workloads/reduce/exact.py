@@ -23,7 +23,9 @@ class Sum(dict[int, np.ndarray]):
         super().__init__()
         self.outputs = outputs
 
-    def add(self, exponent: int, integers: np.ndarray, where: slice = slice(None)) -> None:
+    def add(
+        self, exponent: int, integers: np.ndarray | int, where: slice | int = slice(None)
+    ) -> None:
         for place, half in ((exponent, integers & _LOW), (exponent + _BITS, integers >> _BITS)):
             if place not in self:
                 self[place] = np.zeros(self.outputs, np.int64)

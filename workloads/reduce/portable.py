@@ -111,8 +111,12 @@ class _Tallier:
 
     def _add_to(self, total: Sum, digits: Digits, outputs: slice) -> None:
         for exponent, integers, bias in digits:
-            sums = unbiased(self._call("add", integers), bias, integers.shape[1])
-            total.add(exponent, sums, outputs)
+            sums, length = self._call("add", integers), integers.shape[1]
+            if len(sums) == 1:  # as one of Python's integers, it costs a tenth of the time
+                wrapped = (sums.item() - bias * length + 2**63) % 2**64 - 2**63
+                total.add(exponent, wrapped, outputs.start)
+            else:
+                total.add(exponent, unbiased(sums, bias, length), outputs)
 
     def _extreme(
         self, values: Array, left_out: Array | None, greatest: bool
