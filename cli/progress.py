@@ -78,7 +78,7 @@ def run_with_progress(job: Callable[[Progress], T], tracker: Tracker) -> T:
     try:
         threading.Thread(target=work, daemon=True).start()
         if wait([outcome], _QUIET_SECONDS).not_done:
-            watch = _watch_with_bar if sys.stderr.isatty() else _watch_with_lines
+            watch = _watch_with_bar if sys.stderr and sys.stderr.isatty() else _watch_with_lines
             watch(lambda seconds: bool(wait([outcome], seconds).done), tracker)
     except KeyboardInterrupt:
         note("interrupted")

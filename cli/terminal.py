@@ -24,7 +24,13 @@ _SUFFIXES = {".csv": Format.CSV, ".json": Format.JSON, "": Format.CSV}
 
 
 def note(message: str) -> None:
-    print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr, flush=True)
+    """A result must not be lost because standard error is closed or full."""
+    if sys.stderr is None:
+        return
+    try:
+        print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr, flush=True)
+    except OSError:
+        _silence(sys.stderr)
 
 
 def choose_format(form: Format | None, out: Path | None = None) -> Format:
@@ -55,9 +61,13 @@ def emit(
         write(sys.stdout)
         sys.stdout.flush()
     except (OSError, UnicodeEncodeError) as error:
-        # Python flushes again at exit, and would complain of the same thing.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _silence(sys.stdout)
         if not isinstance(error, BrokenPipeError):  # the reader has had enough
             raise InputError(
                 f"cannot write the result: {error}", "Send it to another file."
             ) from None
+
+
+def _silence(stream: TextIO) -> None:
+    """Python flushes again at exit, and would complain of the same thing."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

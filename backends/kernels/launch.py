@@ -59,6 +59,13 @@ class Launcher:
             return self
         return Launcher(self.device, self._capabilities, replace(options, work_group=(threads,)))
 
+    def narrowed(self, threads: int) -> "Launcher":
+        """With no more groups than `threads` fill, where the user's options ask for more."""
+        if not self._grid or math.prod(self._grid) <= self.groups_for(threads):
+            return self
+        options = replace(self._options, grid=None, threads=threads)
+        return Launcher(self.device, self._capabilities, options)
+
     def side_by_side(self, items_per_group: int) -> int:
         """How many items the device does in the time of one."""
         each = 1 if self.device.kind == "cpu" else items_per_group

@@ -1,6 +1,7 @@
 """`equikern queens`."""
 
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -99,3 +100,9 @@ def test_the_estimate_leaves_out_the_set_up():
     ):
         tracker.report(done, 10_000)
         assert str(tracker) == shown
+
+
+@pytest.mark.parametrize("redirection", ["2>/dev/full", "2>&-"])
+def test_the_count_does_not_depend_on_standard_error(redirection):
+    command = f"{shlex.quote(sys.executable)} -m equikern queens 8 {redirection}"
+    assert subprocess.check_output(command, shell=True, text=True, timeout=TIMEOUT) == "92\n"

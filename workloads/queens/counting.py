@@ -21,7 +21,7 @@ def count_queens(
     """The ways to put `n` queens on a board of `n` by `n` squares so that no two attack.
 
     Args:
-        n: from 0 to 32. Each size takes about eight times as long as the one before.
+        n: from 0 to 32. Each size takes about seven times as long as the one before.
         placed: (row, column) squares, counted from 0, that must hold a queen. If two attack each
             other, or one is blocked, the count is 0.
         blocked: squares that must not hold a queen. Queens attack across them.

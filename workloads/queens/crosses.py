@@ -37,7 +37,7 @@ def families(puzzle: Puzzle) -> list[Family]:
         wide = [line for line in (middle, middle - 1, middle + 1) if 0 <= line < size]
         parts = [(hollow, [middle]), (free & spared_by((middle, middle), size), wide)]
     taken = [row for row, _ in puzzle.placed]
-    return [family for part in parts for family in _families(*part, taken)]
+    return [family for part in parts for family in _crossed(*part, taken)]
 
 
 def symmetries(free: np.ndarray) -> list[np.ndarray]:
@@ -47,18 +47,22 @@ def symmetries(free: np.ndarray) -> list[np.ndarray]:
     return [image for image in images if (free.ravel()[image] == free.ravel()).all()]
 
 
-def _families(free: np.ndarray, middle: list[int], taken: list[int]) -> Iterator[Family]:
+def _crossed(free: np.ndarray, indices: list[int], taken: list[int]) -> Iterator[Family]:
+    """With queens on the rows and columns of these `indices`. The `taken` rows have theirs."""
     size = len(free)
     grid = np.arange(size * size).reshape(size, size)
-    lines = np.array([line for index in middle for line in (grid[index], grid[:, index])])
+    lines = np.array([line for index in indices for line in (grid[index], grid[:, index])])
     spared = spared_by(np.divmod(grid.ravel(), size), size)
     crosses = _crosses(lines, free.ravel(), spared.reshape(size * size, -1))
     crosses, weights = _one_of_each_class(crosses, lines, symmetries(free))
 
-    masks = np.bitwise_and.reduce(as_masks(spared)[crosses]) & as_masks(free)
+    masks = np.tile(as_masks(free), (len(weights), 1))
+    for squares in crosses:
+        masks &= as_masks(spared)[squares]
     is_open = np.ones(masks.shape, bool)
     is_open[np.arange(len(masks)), crosses // size] = False
     is_open[:, taken] = False
+    # One number for a board's weight and its open rows; 0 if it has no solution.
     kinds = np.where(has_room(masks), weights * (size + 1) + is_open.sum(axis=1), 0)
     for kind in np.unique(kinds[kinds > 0])[::-1]:
         weight, open_rows = divmod(int(kind), size + 1)

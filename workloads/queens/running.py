@@ -21,6 +21,8 @@ WHOLE = 10**18
 
 _UNKNOWN_SECONDS_EACH = 1e-7
 """For a placement, on a device that gives no estimate."""
+_MOST_SHRINKING = 8
+"""Of a shard, from the device's estimate; or a high cost for each call would leave one board."""
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,8 @@ def count_solutions(puzzle: Puzzle, setting: Setting, progress: Progress | None)
     job = QueensJob(size=puzzle.size, placements=work)
 
     def run_on(engine: Engine) -> Counted:
-        estimate = engine.assess(job)
-        each = estimate.seconds / work if estimate and estimate.seconds and work else 0
-        pace = Pace(LAUNCH_SECONDS / (each or _UNKNOWN_SECONDS_EACH))
-        total = sum(
-            batch.weight * _count_batch(batch, puzzle.size, engine, pace, progress)
-            for batch in batches(puzzle, seeds)
-        )
+        shards = _Shards(engine, job, progress)
+        total = sum(batch.weight * shards.count(batch) for batch in batches(puzzle, seeds))
         count = classes_among(total, puzzle.size) if puzzle.fundamental else total
         if progress is not None:
             progress(WHOLE, WHOLE)
@@ -50,21 +47,28 @@ def count_solutions(puzzle: Puzzle, setting: Setting, progress: Progress | None)
     return dispatch(job, run_on, setting)
 
 
-def _count_batch(
-    batch: Batch, size: int, engine: Engine, pace: Pace, progress: Progress | None
-) -> int:
-    boards, total = batch.boards, 0
+class _Shards:
+    def __init__(self, engine: Engine, job: QueensJob, progress: Progress | None) -> None:
+        self._engine, self._size, self._progress = engine, job.size, progress
+        estimate = engine.assess(job)
+        each = estimate.seconds / job.placements if estimate and job.placements else 0
+        guess = LAUNCH_SECONDS / (each or _UNKNOWN_SECONDS_EACH)
+        self._pace, self._least_work = Pace(guess), guess / _MOST_SHRINKING
+        self._most = min(engine.options.chunk or MAX_BOARDS, MAX_BOARDS)
 
-    def count_shard(first: int, length: int) -> None:
-        nonlocal total
-        total += _completions(boards[first : first + length], engine)
-        if progress is not None:
-            share = batch.start + (batch.stop - batch.start) * (first + length) / len(boards)
-            progress(min(int(share * WHOLE), WHOLE - 1), WHOLE)
+    def count(self, batch: Batch) -> int:
+        boards, total = batch.boards, 0
 
-    most = min(engine.options.chunk or MAX_BOARDS, MAX_BOARDS)
-    pace.run(count_shard, len(boards), placements(boards, size) / len(boards), 1, most)
-    return total
+        def count_shard(first: int, length: int) -> None:
+            nonlocal total
+            total += _completions(boards[first : first + length], self._engine)
+            if self._progress is not None:
+                share = batch.start + (batch.stop - batch.start) * (first + length) / len(boards)
+                self._progress(min(int(share * WHOLE), WHOLE - 1), WHOLE)
+
+        each = placements(boards, self._size) / len(boards)
+        self._pace.run(count_shard, len(boards), each, int(self._least_work / each), self._most)
+        return total
 
 
 def _completions(boards: Boards, engine: Engine) -> int:

@@ -29,11 +29,11 @@ class Batch:
 
 def batches(puzzle: Puzzle, families: list[Family]) -> Iterator[Batch]:
     """Every task, depth first. Their order depends on the puzzle alone."""
-    depth = min(MAX_OPEN_ROWS, puzzle.size - len(puzzle.placed) - _LEAST_PLACED)
-    depth = max(depth, MIN_OPEN_ROWS)
+    most_open = min(MAX_OPEN_ROWS, puzzle.size - len(puzzle.placed) - _LEAST_PLACED)
+    most_open = max(most_open, MIN_OPEN_ROWS)
 
     def descend(boards: Boards, weight: int, start: float, stop: float) -> Iterator[Batch]:
-        if boards.open_rows <= depth:
+        if boards.open_rows <= most_open:
             yield Batch(boards, weight, start, stop)
             return
         each = (stop - start) / len(boards)

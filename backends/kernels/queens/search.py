@@ -12,11 +12,11 @@ from equikern.core.pace import Pace
 from equikern.core.queens import Boards
 
 _BYTE = np.dtype(np.uint8)
-_THREADS_PER_UNIT = 640
+THREADS_PER_UNIT = 640
 """On a GPU: as many as have room for their stacks in an H100's local memory."""
 _MOST_WORKERS = 2**20
 _MOST_SCRATCH_BYTES = 2**27
-"""Threads beyond either limit stay idle."""
+"""Threads beyond either limit are not started."""
 _LEAST_TASKS_EACH = 4
 _LEAST_OPEN_ROWS = 8
 """Boards too few for the threads are branched further, but not below this."""
@@ -26,17 +26,19 @@ _BATCH_LIMITS = 2**14, 2**22
 
 class Search:
     def __init__(self, launcher: Launcher, variant: Variant, threads: int | None) -> None:
-        self._launcher, self._device, self._variant = launcher, launcher.device, variant
+        self._device, self._variant = launcher.device, variant
+        room = self._device.capabilities.max_allocation
+        most = min(_MOST_WORKERS, min(_MOST_SCRATCH_BYTES, room) // max(variant.scratch_bytes, 8))
+        self._launcher = launcher = launcher.narrowed(most)
         self._kernel = self._device.kernel(variant.program, "search")
-        at_once = launcher.side_by_side(_THREADS_PER_UNIT)
+        at_once = launcher.side_by_side(THREADS_PER_UNIT)
         self._groups = launcher.groups_for(at_once) if self._device.kind != "cpu" else at_once
         grid = launcher.geometry(self._kernel, self._groups).grid
-        most = min(_MOST_WORKERS, _MOST_SCRATCH_BYTES // max(variant.scratch_bytes, 1))
         self._workers = min(threads or math.prod(grid) * launcher.group_size, most)
         self._busy = min(self._workers, at_once)
         self._batch = min(
             int(np.clip(self._busy * variant.tasks_each, *_BATCH_LIMITS)),
-            self._device.capabilities.max_allocation // BOARD.itemsize,
+            room // BOARD.itemsize,
         )
 
     def count(self, boards: Boards) -> int:
@@ -52,14 +54,14 @@ class Search:
 
     def count_nothing(self) -> None:
         totals = self._device.upload(np.zeros(self._workers, np.uint64))
-        self._launch(self._empty(1), 0, 0, self._variant.depth, totals)
+        self._launch(self._empty(1), 0, 0, self._variant.open_rows, totals)
 
     def _tasks(
         self, boards: Buffer, count: int, open_rows: int
     ) -> Iterator[tuple[Buffer, int, int]]:
         """Batches of these boards' descendants. Each is overwritten by the next."""
         plenty = count >= _LEAST_TASKS_EACH * self._busy or open_rows <= _LEAST_OPEN_ROWS
-        if plenty and open_rows <= self._variant.depth:
+        if plenty and open_rows <= self._variant.open_rows:
             yield boards, count, open_rows
             return
         device, launcher = self._device, self._launcher
@@ -75,13 +77,13 @@ class Search:
         if not (total := int(starts[-1])):
             return
 
-        most = self._batch if open_rows - 1 <= self._variant.depth else self._batch // 4
+        most = self._batch if open_rows - 1 <= self._variant.open_rows else self._batch // 4
         size = math.ceil(total / math.ceil(total / most))
         children = self._empty(size)
-        family = (boards, open_rows, device.upload(starts), runs, ends)
+        lineage = (boards, open_rows, device.upload(starts), runs, ends)
         for first in range(0, total, size):
             born = min(size, total - first)
-            launcher.launch(branch, launcher.groups_for(born), *family, first, born, children)
+            launcher.launch(branch, launcher.groups_for(born), *lineage, first, born, children)
             yield from self._tasks(children, born, open_rows - 1)
 
     def _search(

@@ -27,6 +27,8 @@ typedef struct __attribute__((aligned(8))) {
     u32 untried;  // squares of the row in hand
 } Choices;
 
+typedef char rows_fit_in_a_word[5 * DEPTH <= 64 ? 1 : -1];
+
 // The low word of `bits` shifted right, and `queen` shifted left, by the low five bits of `shift`.
 #ifdef WARP_SIZE
 // NVIDIA's compilers would spend an instruction on masking `shift`, which the hardware does anyway.

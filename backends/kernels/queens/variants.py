@@ -35,8 +35,8 @@ _WORKSPACE_BYTES = 32 * (16 * _VECTOR_DEPTH + _VECTOR_BATCH) + 36 * _VECTOR_BATC
 class Variant:
     description: str
     program: Program
-    depth: int
-    """The most open rows of a task."""
+    open_rows: int
+    """The most that a task may have."""
     tasks_each: int
     """For each thread, in a launch of some 20 ms: enough that few threads idle at its end."""
     scratch_bytes: int = 0
@@ -57,7 +57,7 @@ def variants(capabilities: Capabilities, group_size: int) -> Iterator[Variant]:
     if capabilities.simd:
         for atomics, how in sharing:
             sizes = {"ATOMICS": atomics, "DEPTH": _VECTOR_DEPTH, "BATCH": _VECTOR_BATCH}
-            program = _program(["tasks.h", "vectors.cl"], **sizes)
+            program = _program(["tasks.h", "vectors.cl"], SCRATCH_BYTES=_WORKSPACE_BYTES, **sizes)
             yield Variant(f"SIMD vectors and {how}", program, _VECTOR_DEPTH, 256, _WORKSPACE_BYTES)
     for slots, where in [*stacks, (0, "private")]:
         for atomics, how in sharing:

@@ -26,6 +26,8 @@ typedef struct {
     Node nodes[STACK_SIZE];
     u32 untried[STACK_SIZE];  // the lane of a node's tightest row, above its squares still to try
 } Workspace;
+typedef char workspace_fits[sizeof(Workspace) <= SCRATCH_BYTES ? 1 : -1];
+typedef char columns_fit_in_a_lane[DEPTH <= 15 ? 1 : -1];
 
 // 16 times the free squares of the tightest open row, plus its lane. At least 0xfff0 if none is.
 FUNCTION u32 tightest(Rows rows) {

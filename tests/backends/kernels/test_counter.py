@@ -59,6 +59,14 @@ def test_large_groups(kernel_device):
         assert ek.count_queens(11) == SOLUTIONS[11]
 
 
+def test_threads_that_could_not_search_are_not_started(kernel_device):
+    with ek.use(kernel_device, work_group=(3, 2), grid=(2**10, 2**10)):
+        assert ek.count_queens(9) == SOLUTIONS[9]
+        used = counter()._search
+    (groups, _, _) = used._launcher.geometry(used._kernel, 1).grid
+    assert used._workers <= 6 * groups < used._workers + 6
+
+
 def test_options_from_the_config_file(kernel_device, configure):
     backend = kernel_device.partition(":")[0]
     configure(f"""

@@ -3,12 +3,14 @@
 import hashlib
 import itertools
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import equikern as ek
 from equikern.backends.numpy.queens import NumpyCounter
+from equikern.core import pace
 from equikern.core.queens import MAX_BOARDS, MAX_OPEN_ROWS
 from equikern.workloads.queens.crosses import families
 from equikern.workloads.queens.puzzle import check_puzzle
@@ -107,3 +109,12 @@ def test_an_answer_that_is_no_count_is_the_devices_fault(monkeypatch, answer):
     monkeypatch.setattr(NumpyCounter, "count", lambda self, boards: answer)
     with pytest.raises(ek.DeviceError, match="numpy"):
         ek.count_queens(8, backend="numpy")
+
+
+def test_slow_calls_do_not_shrink_shards_to_one_board(monkeypatch):
+    """By this clock, every call takes a second."""
+    monkeypatch.setattr(pace, "time", SimpleNamespace(perf_counter=itertools.count().__next__))
+    reports = []
+    count = ek.count_queens(14, backend="numpy", progress=lambda *report: reports.append(report))
+    assert count == SOLUTIONS[14]
+    assert len(reports) < 20
