@@ -20,7 +20,7 @@ from reduce import table
 
 import equikern as ek
 
-CPU_SIZES, GPU_SIZES = range(14, 18), range(16, 22)
+CPU_SIZES, GPU_SIZES, PEER_SIZES = range(14, 18), range(16, 22), (19, 20)
 LARGEST = {"numpy": 15, "no local memory": 19, "neither": 19}
 """For the slow paths."""
 VARIANTS = {
@@ -84,15 +84,12 @@ def on_gpu(devices, sizes, peer):
             assert counts.setdefault(size, count) == count
             label = f"`{device}`, {name}" if name else f"`{device}`"
             rows.setdefault(label, {})[f"N = {size}"] = f"{seconds:.3g}"
-    if peer:
-        small = 10
-        start_up = min(time_peer(peer, small, ek.count_queens(small)) for _ in range(2))
-        rows[f"the peer, less {start_up:.2f} s of start-up"] = {
-            f"N = {size}": f"{time_peer(peer, size, counts[size]) - start_up:.3g}"
-            for size in sizes
-            if 19 <= size <= 20
-        }
     table("seconds", rows)
+    if peer:
+        start_up = min(time_peer(peer, 10, ek.count_queens(10)) for _ in range(2))
+        times = {n: time_peer(peer, n, counts[n]) - start_up for n in PEER_SIZES if n in counts}
+        cells = {f"N = {n}": f"{seconds:.3g}" for n, seconds in times.items()}
+        table("seconds", {f"the peer, less {start_up:.2f} of start-up": cells})
 
 
 def main():
