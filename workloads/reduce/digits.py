@@ -35,9 +35,9 @@ class Cutter:
     def __init__(self, xp: Any, size: int) -> None:
         self._xp = xp
         size = -(-size // _LINE) * _LINE
-        work = xp.empty(2 * size + _LINE)
+        work = xp.empty(5 * size + _LINE)
         skipped = -work.ctypes.data // 8 % _LINE if xp is np else 0
-        self._work = work[skipped : skipped + 2 * size].reshape(2, size)
+        self._work = work[skipped : skipped + 5 * size].reshape(5, size)
 
     def digits(self, values: Array, most: int, largest: float | None = None) -> Digits:
         """Digits of finite values, of which `most` can be added. None is over `largest` in size."""
@@ -50,13 +50,18 @@ class Cutter:
         return ((exponent, half.view(xp.int64), 0) for exponent, half in halves)
 
     def square_digits(self, values: Array, most: int) -> Digits:
+        product = self._spare(2, values)
         for scale, parts in self._short_parts(values):
             for (i, a), (j, b) in itertools.combinations_with_replacement(enumerate(parts), 2):
-                yield from self._peel(a * b, most, None, 2 * scale + (i != j))
+                self._xp.multiply(a, b, out=product)
+                yield from self._peel(product, most, None, 2 * scale + (i != j))
+
+    def _spare(self, which: int, like: Array) -> Array:
+        return self._work[which, : like.size].reshape(like.shape)
 
     def _peel(self, values: Array, most: int, largest: float | None, scale: int) -> Digits:
         xp = self._xp
-        rounded, rest = (row[: values.size].reshape(values.shape) for row in self._work)
+        rounded, rest = self._spare(0, values), self._spare(1, values)
         bits = min(_MOST_DIGIT_BITS, 62 - (most - 1).bit_length())
         needs_another = values.dtype.itemsize == 8  # nearly always, so it is not worth a look
         if not needs_another:
@@ -91,13 +96,19 @@ class Cutter:
             cut = [values >> s if s == shifts[-1] else values >> s & 2**22 - 1 for s in shifts]
             yield 0, [part * 2.0**shift for part, shift in zip(cut, shifts, strict=True)]
         else:
-            size = xp.abs(values)
+            size = xp.abs(values, out=self._spare(3, values))
             huge, tiny = size >= 2.0**_SQUARABLE, (size < 2.0**-_SQUARABLE) & (size > 0)
             if not (huge.any() or tiny.any()):
-                yield 0, _split(values)
+                yield 0, self._split(values)
                 return
             for scale, band in ((700, huge), (0, ~(huge | tiny)), (-700, tiny)):
-                yield scale, _split(xp.where(band, values, 0.0) * 2.0**-scale)
+                yield scale, self._split(xp.where(band, values, 0.0) * 2.0**-scale)
+
+    def _split(self, values: Array) -> list[Array]:
+        xp, high, low = self._xp, self._spare(3, values), self._spare(4, values)
+        xp.multiply(values, 2.0**27 + 1, out=high)
+        high -= xp.subtract(high, values, out=low)
+        return [high, xp.subtract(values, high, out=low)]
 
 
 def largest_size(values: Array) -> float:
@@ -136,9 +147,3 @@ def from_order_keys(keys: np.ndarray, dtype: np.dtype, greatest: bool) -> np.nda
     elif dtype.kind == "f":
         keys = keys ^ (keys >> limits.bits - 1 & limits.max)
     return keys.view(dtype)
-
-
-def _split(values: Array) -> list[Array]:
-    high = values * (2.0**27 + 1)
-    high -= high - values
-    return [high, values - high]

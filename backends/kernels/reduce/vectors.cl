@@ -9,6 +9,8 @@
 // A state stays in registers for so many rows. More would be more streams than a CPU prefetches.
 #define ROWS_AT_ONCE 8
 #define LONG_STRETCH 512
+// Stretches in a row that take_anchored may fail on, before a tile does without it.
+#define MOST_MISSES 3
 
 #define EACH_LANE(Type, function, at) \
     ((Type)(function((at)[0]), function((at)[1]), function((at)[2]), function((at)[3])))
@@ -130,7 +132,7 @@ FUNCTION void walk_tile(REDUCING_ARGUMENTS, int outer, int split, int first) {
     // A tile of one or two vectors has only one stream to read.
     int stretch = vectors > 2 ? ROWS_AT_ONCE : LONG_STRETCH;
     i64 pitch = plan.fold * plan.stride;
-    bool anchoring = true;  // until values are met that it does not suit
+    int misses = 0;
     for (int row = split * plan.reach; row < end; row += stretch) {
         int stop = row + stretch < end ? row + stretch : end;
         for (int v = 0; v < vectors; v++) {
@@ -138,8 +140,10 @@ FUNCTION void walk_tile(REDUCING_ARGUMENTS, int outer, int split, int first) {
             if (column + LANES <= width && row < whole_rows) {
                 r = stop < whole_rows ? stop : whole_rows;
                 i64 at = start + row * pitch + column;
-                anchoring = anchoring && take_anchored(REDUCING, runnings + v, at, r - row);
-                if (!anchoring) take_rows(REDUCING, runnings + v, at, row, r, origins[v]);
+                bool taken =
+                    misses < MOST_MISSES && take_anchored(REDUCING, runnings + v, at, r - row);
+                if (!taken) take_rows(REDUCING, runnings + v, at, row, r, origins[v]);
+                misses = taken ? 0 : misses + 1;
             }
             for (; r < stop; r++) {
                 int lanes =
