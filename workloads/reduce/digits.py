@@ -82,7 +82,9 @@ class Cutter:
             rounded -= constant
             if not needs_another and (rounded == values).all():
                 return
-            values = xp.subtract(values, rounded, out=rest)
+            # In place, which touches a third less memory.
+            values = xp.subtract(values, rounded, out=rounded)
+            rounded, rest = rest, rounded
             largest = math.ldexp(0.5, exponent) if needs_another else largest_size(values)
             needs_another = False
 

@@ -15,7 +15,7 @@ from equikern.workloads.reduce.exact import Sum
 from equikern.workloads.reduce.layout import boxes, piece_shape
 from equikern.workloads.reduce.tallies import concatenate, merge
 
-PIECE = {"cpu": 2**17, "gpu": 2**22}
+PIECE = {"cpu": 2**18, "gpu": 2**22}
 """Values at a time: on a CPU, enough to hide Python's share, and few enough to stay in cache."""
 _RUN = 512
 _FACTORS = 1000
