@@ -7,10 +7,10 @@ from typing import Annotated
 import pyarrow as pa
 import typer
 
-from equikern.cli.terminal import emit, note
+from equikern.cli.output import Format, Output
+from equikern.cli.terminal import note
 from equikern.conformance.suite import run_suite
 from equikern.core import caches
-from equikern.tables.writing import Format
 
 
 def check(
@@ -30,7 +30,7 @@ def check(
     report = run_suite(backend, workload=workload, profile=profile, seed=seed, announce=note)
     if form is Format.CSV:
         cells = [vars(c) | {"switched_off": " ".join(c.switched_off)} for c in report.results]
-        emit(pa.Table.from_pylist(cells), form)
+        Output(form).emit(pa.Table.from_pylist(cells))
         for remark in (*report.notes, *report.errors):
             note(remark)
     else:

@@ -6,19 +6,20 @@ import textwrap
 
 import pyarrow as pa
 
-from equikern.cli.terminal import FormatOption, choose_format, emit
+from equikern.cli.flags import FormatOption
+from equikern.cli.output import Format, Output
 from equikern.core import inventory
 from equikern.core.devices import Capabilities
 from equikern.core.options import SWITCHES
-from equikern.tables.writing import Format, printable
+from equikern.tables.texts import printable
 
 
 def devices(form: FormatOption = None) -> None:
     """List every device, and why any backend or plugin cannot be used."""
-    form = choose_format(form)
+    output = Output(form)
     listing = inventory.devices()
-    if form is not Format.TABLE:
-        emit(pa.Table.from_pylist([_record(device) for device in listing]), form)
+    if output.kind != Format.TABLE:
+        output.emit(pa.Table.from_pylist([_record(device) for device in listing]))
         return
     # Reasons and remedies are sentences, which a grid of cells would make unreadable.
     margin = max((len(device.name) for device in listing), default=0) + 2

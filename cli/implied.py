@@ -1,12 +1,19 @@
 """`equikern implied`."""
 
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from equikern.cli import flags as shared
 from equikern.cli import option_flags as flags
-from equikern.cli.terminal import BackendOption, FormatOption, OutOption
+from equikern.cli.option_file import run_file
 
 
 def implied(
     file: flags.File,
     spot: flags.Spot = None,
+    date: flags.Date = None,
     rate: flags.Rate = None,
     dividend_yield: flags.DividendYield = None,
     dividends: flags.Dividends = None,
@@ -17,25 +24,22 @@ def implied(
     tree: flags.Tree = None,
     refine: flags.Refine = None,
     dtype: flags.Dtype = "float64",
-    backend: BackendOption = None,
-    form: FormatOption = None,
-    out: OutOption = None,
+    backend: shared.BackendOption = None,
+    form: shared.FormatOption = None,
+    out: shared.OutOption = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Draw the smile in this .png, .svg or .pdf file.")
+    ] = None,
+    encoding: shared.Encoding = None,
+    separator: shared.Separator = None,
+    decimal: shared.Decimal = None,
+    date_order: shared.DateOrder = None,
+    sheet: shared.SheetName = None,
+    skip_lines: shared.SkipLines = None,
 ) -> None:
-    """Find the implied volatilities of a file of options.
+    """Find the implied volatilities of an option chain, or any file of options.
 
-    The columns are those of `equikern price`, with market_price, or bid and ask, in place of
-    volatility. The output is the input, with each row's implied volatility and status.
+    The file is as for `equikern price`, with bid and ask, or market_price, in place of volatility.
+    The output is the input, with each row's implied volatility and status.
     """
-    given = {
-        "spot": spot,
-        "rate": rate,
-        "dividend_yield": dividend_yield,
-        "dividends": dividends,
-        "dividend_model": dividend_model,
-        "exercise": exercise,
-        "exercise_times": exercise_times,
-        "steps": steps,
-        "tree": tree,
-        "refine": refine,
-    }
-    flags.run_file(file, "implied", given, dtype, backend, form, out)
+    run_file("implied", locals())

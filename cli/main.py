@@ -1,5 +1,6 @@
 """The entry point: gathers the subcommands, and turns errors into messages and exit statuses."""
 
+import os
 import sys
 import warnings
 
@@ -10,6 +11,7 @@ from equikern.cli.devices import devices
 from equikern.cli.implied import implied
 from equikern.cli.new_plugin import new_plugin
 from equikern.cli.price import price
+from equikern.cli.progress import Interrupted
 from equikern.cli.queens import queens
 from equikern.cli.reduce import reduce
 from equikern.cli.terminal import note
@@ -19,6 +21,7 @@ app = typer.Typer(
     help="One call, any device, the same answer.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode="markdown",  # so that a docstring's lines are joined
     pretty_exceptions_enable=False,
 )
 app.command()(price)
@@ -38,3 +41,6 @@ def main() -> None:
     except EquikernError as error:
         note(f"error: {error}")
         sys.exit(2)
+    except Interrupted:
+        note("interrupted")
+        os._exit(130)  # an orderly exit would wait for the driver

@@ -4,15 +4,17 @@ from typing import Annotated
 
 import typer
 
+from equikern.cli import flags as shared
 from equikern.cli import option_flags as flags
-from equikern.cli.terminal import BackendOption, FormatOption, OutOption
+from equikern.cli.option_file import run_file
 
 
 def price(
     file: flags.File,
     spot: flags.Spot = None,
+    date: flags.Date = None,
     rate: flags.Rate = None,
-    volatility: Annotated[float | None, typer.Option(help="0.2 is 20% a year.")] = None,
+    volatility: Annotated[str | None, typer.Option(help="A year, as 20% or 0.2.")] = None,
     dividend_yield: flags.DividendYield = None,
     dividends: flags.Dividends = None,
     dividend_model: flags.DividendModel = None,
@@ -23,27 +25,20 @@ def price(
     refine: flags.Refine = None,
     greeks: Annotated[bool, typer.Option("--greeks", help="Add the five Greeks.")] = False,
     dtype: flags.Dtype = "float64",
-    backend: BackendOption = None,
-    form: FormatOption = None,
-    out: OutOption = None,
+    backend: shared.BackendOption = None,
+    form: shared.FormatOption = None,
+    out: shared.OutOption = None,
+    encoding: shared.Encoding = None,
+    separator: shared.Separator = None,
+    decimal: shared.Decimal = None,
+    date_order: shared.DateOrder = None,
+    sheet: shared.SheetName = None,
+    skip_lines: shared.SkipLines = None,
+    volatility_unit: shared.VolatilityUnit = None,
 ) -> None:
-    """Price a file of options.
+    """Price an option chain, or any file of options.
 
-    The header names the columns: right, spot, strike, expiry (in years), rate and volatility, and
-    optionally any other flag's. A flag replaces its column. The output is the input, with each
-    row's price and status.
+    Each row needs a right, a strike, an expiry (a date, or years), a spot, a rate and a volatility.
+    A flag replaces what the file has. The output is the input, with each row's price and status.
     """
-    given = {
-        "spot": spot,
-        "rate": rate,
-        "volatility": volatility,
-        "dividend_yield": dividend_yield,
-        "dividends": dividends,
-        "dividend_model": dividend_model,
-        "exercise": exercise,
-        "exercise_times": exercise_times,
-        "steps": steps,
-        "tree": tree,
-        "refine": refine,
-    }
-    flags.run_file(file, "greeks" if greeks else "price", given, dtype, backend, form, out)
+    run_file("greeks" if greeks else "price", locals())

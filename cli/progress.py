@@ -1,6 +1,5 @@
 """Runs a long job while showing its progress, and stops at once on Ctrl-C."""
 
-import os
 import sys
 import threading
 import time
@@ -21,8 +20,11 @@ _QUIET_SECONDS = 1.0
 _BAR_SECONDS = 0.1
 _LINE_SECONDS = 5.0
 """Between progress lines, where standard error is no terminal."""
-_INTERRUPTED = 130
 _UNITS = {"years": 31_557_600, "days": 86_400, "hours": 3600, "minutes": 60}
+
+
+class Interrupted(BaseException):
+    """Ctrl-C, while a job still runs on another thread."""
 
 
 class Tracker:
@@ -37,7 +39,7 @@ class Tracker:
     def __str__(self) -> str:
         if self.total is None:
             return self.label
-        return f"{self.label}: {self.done:,} of {self.total:,}"
+        return f"{self.label}: {self.done:,} of {max(self.done, self.total):,}"
 
 
 class Forecaster(Tracker):
@@ -81,8 +83,7 @@ def run_with_progress(job: Callable[[Progress], T], tracker: Tracker) -> T:
             watch = _watch_with_bar if sys.stderr and sys.stderr.isatty() else _watch_with_lines
             watch(lambda seconds: bool(wait([outcome], seconds).done), tracker)
     except KeyboardInterrupt:
-        note("interrupted")
-        os._exit(_INTERRUPTED)  # an orderly exit would wait for the driver
+        raise Interrupted from None
     return outcome.result()
 
 
@@ -90,7 +91,9 @@ def _watch_with_bar(ends_within: Callable[[float], bool], tracker: Tracker) -> N
     columns: list[bars.ProgressColumn] = [bars.BarColumn(), bars.TextColumn("{task.description}")]
     if not isinstance(tracker, Forecaster):
         columns.append(bars.TimeRemainingColumn())
-    with bars.Progress(*columns, console=Console(stderr=True), transient=True) as display:
+    with bars.Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as display:
         task = display.add_task(str(tracker), total=tracker.total)
         while not ends_within(_BAR_SECONDS):
             display.update(

@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
+from equikern.cli.flags import BackendOption, FormatOption
+from equikern.cli.output import Output
 from equikern.cli.progress import Forecaster, run_with_progress
-from equikern.cli.terminal import BackendOption, FormatOption, choose_format, emit, note
+from equikern.cli.terminal import note
 from equikern.core.context import current_setting, use
 from equikern.core.errors import InputError
 from equikern.core.options import parse_options
@@ -61,7 +63,7 @@ def queens(
     )
     # First, so that days of counting are not lost if standard output cannot be written.
     note(f"counted {counted.count:,} solution{'s' * (counted.count != 1)} on {counted.device}")
-    emit(counted.count, choose_format(form))
+    Output(form).emit(counted.count)
 
 
 def _squares(flag: str, texts: list[str] | None) -> list[Square]:

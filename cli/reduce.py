@@ -6,17 +6,22 @@ from typing import Annotated
 import numpy as np
 import typer
 
+from equikern.cli import flags
+from equikern.cli.output import Output, check_distinct
 from equikern.cli.progress import Tracker, run_with_progress
-from equikern.cli.terminal import BackendOption, FormatOption, OutOption, choose_format, emit, note
+from equikern.cli.terminal import note
 from equikern.core.context import current_setting
 from equikern.core.errors import InputError
+from equikern.tables.table import Saved
 from equikern.workloads.reduce.file_query import OPERATIONS, Query, read_data
 from equikern.workloads.reduce.file_results import count_values, reduce_data
 
 
 def reduce(
     operation: Annotated[str, typer.Argument(metavar="OP", help=f"{', '.join(OPERATIONS)}.")],
-    file: Annotated[Path, typer.Argument(help="A .npy, CSV or Parquet file.")],
+    file: Annotated[
+        Path, typer.Argument(help="A CSV, Parquet, xlsx or .npy file; - for standard input.")
+    ],
     axis: Annotated[
         list[int] | None,
         typer.Option(help="The axis; in a table, 1 gives a result for each row. Repeatable."),
@@ -37,11 +42,16 @@ def reduce(
     ] = None,
     header: Annotated[
         bool | None,
-        typer.Option("--header/--no-header", help="Whether a CSV file's first line has names."),
+        typer.Option("--header/--no-header", help="Whether the first line has names."),
     ] = None,
-    backend: BackendOption = None,
-    form: FormatOption = None,
-    out: OutOption = None,
+    backend: flags.BackendOption = None,
+    form: flags.FormatOption = None,
+    out: flags.OutOption = None,
+    encoding: flags.Encoding = None,
+    separator: flags.Separator = None,
+    decimal: flags.Decimal = None,
+    sheet: flags.SheetName = None,
+    skip_lines: flags.SkipLines = None,
 ) -> None:
     """Reduce an array or a table, with the same answer on every device.
 
@@ -55,22 +65,28 @@ def reduce(
         axes=tuple(axis or ()),
         columns=tuple(column or ()),
         by=by[0] if by else None,
-        header=header,
         skipna=skipna,
         correction=correction,
         dtype=dtype,
         backend=backend,
     )
     current_setting(backend)
-    form = choose_format(form, out)
-    if out is not None and out.exists() and file.exists() and out.samefile(file):
-        raise InputError(f"--out would replace {file} with its own summary", "Name another file.")
-    data = run_with_progress(lambda _: read_data(file, query), Tracker("reading", None))
+    output = Output(form, out)
+    check_distinct("--out", out, file)
+    saved = Saved(
+        encoding=encoding,
+        separator=separator,
+        decimal=decimal,
+        sheet=sheet,
+        skip_lines=skip_lines,
+        header=header,
+    )
+    data = run_with_progress(lambda _: read_data(file, saved, query), Tracker("reading", None))
     count = count_values(data)
     reduced = run_with_progress(
         lambda tell: reduce_data(data, query, tell), Tracker("reducing", count)
     )
-    emit(reduced.result, form, out, exact=True)
+    output.emit(reduced.result, exact=True)
     if isinstance(data, np.ndarray):
         what = f"{data.dtype.name} of shape {data.shape}"
     else:

@@ -42,6 +42,10 @@ class AccuracyWarning(UserWarning):
     """The result is what was asked for, but the method is too coarse for the input."""
 
 
+class InputWarning(UserWarning):
+    """A file was read as it is written, but may have been meant otherwise."""
+
+
 class BackendWarning(UserWarning):
     """`auto` passed over a device because it is broken, or cannot run the geometry given."""
 

@@ -2,14 +2,13 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from equikern.core.errors import InputError
-from equikern.tables.table import DECIMAL
+from equikern.tables.numbers import ANY_NUMBER, DECIMAL
+from equikern.tables.table import Column, is_text
 
 _INTEGER = r"^[+-]?[0-9]+$"
 _NOT_FINITE = r"^[+-]?(?i:nan|inf|infinity)$"
@@ -20,44 +19,12 @@ _DRESSED = (
     r"^['(]?[-+\x{2212}]?\p{Sc}?\s?[-+\x{2212}]?[.,]?\p{Nd}[\p{Nd},._'\x{2019}\p{Zs}]*"
     r"([eE][-+]?[0-9]+)?[%\p{Sc}]?[-)]?$"
 )
-"""A number as people write it: 1,204 or $5.20 or 20%."""
+"""What is meant as a number, though it may be a faulty one."""
 _DOTTED_DATE = r"^([0-9]{1,2}\.[0-9]{1,2}\.[0-9]{2,4}|[0-9]{4}\.[0-9]{1,2}\.[0-9]{1,2})$"
 _MOST_COMPARED = 100_000
 """Distinct keys. Beyond this, looking for two that are alike would take longer than the job."""
 _WHOLE_FLOATS = 2**53
 """Up to here a float64 holds every integer."""
-
-
-@dataclass(frozen=True)
-class Column:
-    source: str
-    name: str
-    cells: pa.ChunkedArray
-    """Null where they are empty. Text has no space round it."""
-
-    def place(self, row: int) -> str:
-        return f"row {row + 1:,}, column {self.name!r} of {self.source}"
-
-    def refuse(self, wrong: np.ndarray, fault: str, remedy: str) -> None:
-        """Raises for the first cell that is `wrong`, if there is one."""
-        if wrong.any():
-            row = int(wrong.argmax())
-            cell = str(self.cells[row].as_py())[:40]
-            raise InputError(f"{self.place(row)} is {cell!r}, {fault}", remedy)
-
-    def matches(self, pattern: str, empty: bool = False) -> np.ndarray:
-        """For each cell of text; `empty` is the answer for an empty one."""
-        found = pc.match_substring_regex(self.cells, pattern).fill_null(empty)
-        return np.asarray(found, bool)
-
-
-def trimmed(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    text = pc.utf8_trim_whitespace(text)
-    return pc.if_else(pc.equal(text, ""), None, text)
-
-
-def is_text(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
 def is_number(text: str) -> bool:
@@ -74,7 +41,7 @@ def why_not_numbers(column: Column) -> str | None:
         return "codes with leading zeros"
     if column.matches(DECIMAL).any() or column.matches(_BOOL, empty=True).all():
         return None
-    if (column.matches(_DRESSED) & ~column.matches(_DOTTED_DATE)).any():
+    if (column.matches(f"{_DRESSED}|{ANY_NUMBER}") & ~column.matches(_DOTTED_DATE)).any():
         return None
     return None if column.matches(_NOT_FINITE, empty=True).all() else "text"
 
@@ -141,9 +108,8 @@ def _parse(column: Column) -> np.ndarray:
             return np.asarray(pc.equal(pc.utf8_lower(cells), "true").fill_null(False))
         column.refuse(
             ~(decimal | column.matches(_NOT_FINITE)),
-            "which is no plain number",
-            "Write numbers as -1234.5, and leave a missing one empty; or choose other columns with "
-            "--column.",
+            "which is no number",
+            "Mend it, leave it empty if it is missing, or choose other columns with --column.",
         )
     values = np.asarray(cells.fill_null("0").cast(pa.float64()))
     column.refuse(

@@ -1,22 +1,25 @@
-"""Picks the columns of numbers, and one of keys, out of a CSV or Parquet file."""
+"""Picks the columns of numbers, and one of keys, out of a table."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from equikern.core.errors import InputError, nearest
 from equikern.tables import cells
-from equikern.tables.cells import Column
+from equikern.tables.headers import holds_data
+from equikern.tables.numbers import Numbers, currencies
+from equikern.tables.opening import Source
 from equikern.tables.parquet import ParquetColumns, is_numeric, is_textual
-from equikern.tables.reading import read_grid
+from equikern.tables.table import Column, Rows, Saved, Sheet, is_text
+
+MAX_TEXT_FILE_BYTES = 2**30
 
 _ROW_LABELS = re.compile(r"|__index_level_\d+__")
 """The names that pandas and R give to the column of row labels."""
-_HEADER_FIRST = "The header must be the first line, with no title above it."
+_HEADER_FIRST = "If a title was taken for the header, give --skip-lines."
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -32,16 +35,40 @@ class Picked:
     """All that was left out, or rounded."""
 
 
-def pick_from_csv(
-    path: Path, names: Sequence[str] = (), by: str | None = None, header: bool | None = None
-) -> Picked:
-    """The columns named, or else all that hold numbers. `header` is None if nobody has said."""
-    table = read_grid(path, header is not False).table
+def pick_columns(source: Source, names: Sequence[str] = (), by: str | None = None) -> Picked:
+    """The columns named, or else all that hold numbers. They are held in memory."""
+    if source.kind == "Parquet":
+        return _pick_from_parquet(source, names, by)
+    if source.size > MAX_TEXT_FILE_BYTES:
+        raise InputError(f"{source.name} is larger than 1 GiB", "Split it, or save it as .npy.")
+    wanted = {name.casefold() for name in (*names, by) if name}
+    sheet = source.sheet(lambda row: bool(wanted) and wanted <= {c.strip().casefold() for c in row})
+    return _pick_from_text(sheet, source.saved, names, by)
+
+
+def _whole_table(sheet: Sheet) -> pa.Table:
+    parts = []
+    for rows in sheet.batches():
+        for row, count in rows.ragged.items():
+            cells = [column[row].as_py() for column in rows.table.columns][:count]
+            raise InputError(
+                f"row {rows.first + row + 1:,} of {sheet.source} ends at column {count}, and the "
+                f"header at column {len(sheet.names)}: {str(cells)[:80]}",
+                "Look for a separator in a cell, a footnote, or a file that was cut short. "
+                f"{_HEADER_FIRST}",
+            )
+        parts.append(rows.table)
+    table = pa.concat_tables(parts)
+    if table.num_columns == 1:  # its empty lines are cells, but for those at the end
+        table = table.slice(0, np.flatnonzero(holds_data(table)).max(initial=-1) + 1)
+    return table
+
+
+def _pick_from_text(sheet: Sheet, saved: Saved, names: Sequence[str], by: str | None) -> Picked:
+    table, path, header = _whole_table(sheet), sheet.source, saved.header
     known = [name.strip() for name in table.column_names]
     names, by = _find_all(path, known, table.num_rows, names, by)
-
-    def read(place: int) -> Column:
-        return Column(str(path), known[place], cells.trimmed(table.column(place)))
+    read = Rows(path, table, 0).column
 
     left_out, columns = [], [read(known.index(name)) for name in names]
     for place in (place for place, name in enumerate(known) if not names and name != by):
@@ -50,7 +77,7 @@ def pick_from_csv(
         if place and not (reason or column.name):
             raise InputError(
                 f"column {place + 1} of {path} has numbers and no name",
-                f"{_HEADER_FIRST} Name the column, or choose others with --column.",
+                f"Name the column, or choose others with --column. {_HEADER_FIRST}",
             )
         if reason := reason or _why_unnamed(column.name):
             left_out.append(f"{column.name!r} ({reason})")
@@ -59,13 +86,13 @@ def pick_from_csv(
     headings = [column.name for column in columns]
     if header is None and any(map(cells.is_number, headings)):
         raise InputError(
-            f"the first line of {path} has the number {next(filter(cells.is_number, headings))} "
+            f"the header of {path} has the number {next(filter(cells.is_number, headings))} "
             "where a column's name should be",
             "Give --no-header if that line is data, or --header if it names the columns.",
         )
     _find_all(path, headings, table.num_rows, headings, None)
     keys = None if by is None else read(known.index(by))
-    picked = _gather(path, table.num_rows, columns, keys, left_out)
+    picked = _gather(Numbers(sheet, saved.decimal), table.num_rows, columns, keys, left_out)
     last = (column[-1].as_py().strip() for column in table.columns)
     if total := next(filter(_TOTAL.fullmatch, last), None):
         own_group = keys is not None and keys.cells[-1].as_py() == total
@@ -78,9 +105,9 @@ def pick_from_csv(
     return picked
 
 
-def pick_from_parquet(path: Path, names: Sequence[str] = (), by: str | None = None) -> Picked:
-    """The columns named, or else all of a numeric type. No others are read."""
-    file = ParquetColumns(path)
+def _pick_from_parquet(source: Source, names: Sequence[str], by: str | None) -> Picked:
+    """Unless they are named, only columns of a numeric type are read."""
+    file, path = ParquetColumns(source.file, source.name), source.name
     names, by = _find_all(path, file.names, file.rows, names, by)
     types, left_out = dict(zip(file.names, file.types, strict=True)), []
     for name in names:
@@ -103,9 +130,9 @@ def pick_from_parquet(path: Path, names: Sequence[str] = (), by: str | None = No
                 chosen.append(name)
     _find_all(path, file.names, file.rows, chosen, by)
     file.check_size(max(1, len(chosen) + (by is not None)))
-    columns = [Column(str(path), name, file.read(name)) for name in chosen]
-    keys = None if by is None else Column(str(path), by, file.read(by))
-    return _gather(path, file.rows, columns, keys, left_out)
+    columns = [Column(path, name, file.read(name), 0, file.names.index(name)) for name in chosen]
+    keys = None if by is None else Column(path, by, file.read(by))
+    return _gather(Numbers(file.sheet(), source.saved.decimal), file.rows, columns, keys, left_out)
 
 
 def side_by_side(picked: Picked) -> np.ndarray:
@@ -129,9 +156,11 @@ def side_by_side(picked: Picked) -> np.ndarray:
 
 
 def _gather(
-    path: Path, rows: int, columns: list[Column], keys: Column | None, left_out: list[str]
+    reader: Numbers, rows: int, columns: list[Column], keys: Column | None, left_out: list[str]
 ) -> Picked:
-    notes = [f"columns left out: {', '.join(left_out)}"] if left_out else []
+    columns = [_plain(reader, column) for column in columns]
+    notes = [*reader.sheet.notes, *reader.notes]
+    notes += [f"columns left out: {', '.join(left_out)}"] if left_out else []
     numbers = [cells.as_numbers(column) for column in columns]
     for column, values in zip(columns, numbers, strict=True):
         if empty := column.cells.null_count:
@@ -150,7 +179,19 @@ def _gather(
     return Picked(rows, columns, numbers, keys, notes)
 
 
-def _find(path: Path, known: Sequence[str], name: str) -> str:
+def _plain(reader: Numbers, column: Column) -> Column:
+    if not is_text(column.cells.type):
+        return column
+    plain = reader.plain(column)
+    if plain.cells is not column.cells and len(signs := currencies(column)) > 1:
+        raise InputError(
+            f"the column {column.name!r} of {column.source} has both {signs[0]} and {signs[1]}",
+            "Give its amounts in one currency.",
+        )
+    return plain
+
+
+def _find(path: str, known: Sequence[str], name: str) -> str:
     """The file's spelling of a name. Letter case counts only where it tells two columns apart."""
     matches = [each for each in known if each == name] or [
         each for each in known if each.casefold() == name.casefold()
@@ -170,7 +211,7 @@ def _find(path: Path, known: Sequence[str], name: str) -> str:
 
 
 def _find_all(
-    path: Path, known: Sequence[str], rows: int, names: Sequence[str], by: str | None
+    path: str, known: Sequence[str], rows: int, names: Sequence[str], by: str | None
 ) -> tuple[list[str], str | None]:
     found = [_find(path, known, name) for name in names]
     if len(set(found)) < len(found):

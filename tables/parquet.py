@@ -1,15 +1,14 @@
-"""Reads a Parquet file, a column at a time."""
+"""Reads a Parquet file, a column or a batch of rows at a time."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from equikern.core.errors import InputError, summarise
-from equikern.tables.cells import is_text, trimmed
-from equikern.tables.reading import MAX_COLUMNS
+from equikern.tables.table import BATCH_ROWS, Rows, Sheet, check_width, is_text, trimmed
 
 MAX_CELLS = 2**27
 """In the columns that are read, which are held in memory: 1 GiB of float64."""
@@ -20,26 +19,44 @@ _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.t
 
 
 class ParquetColumns:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, file: BinaryIO, path: str) -> None:
         from pyarrow import parquet  # slow to load
 
-        self._path = path
+        self._path, self._bytes = path, file
         with self._reading():
-            metadata = parquet.read_metadata(pa.OSFile(str(path)))
+            metadata = parquet.read_metadata(file)
             schema = metadata.schema.to_arrow_schema()
             self.names: list[str] = schema.names
             self.types: list[pa.DataType] = schema.types
             self.rows: int = metadata.num_rows
-            if len(self.names) > MAX_COLUMNS:
-                raise InputError(
-                    f"{path} has {len(self.names):,} columns", f"The limit is {MAX_COLUMNS}."
-                )
+            check_width(path, len(self.names))
             self._file = parquet.ParquetFile(
-                pa.OSFile(str(path)),
+                file,
                 metadata=metadata,
                 read_dictionary=[field.name for field in schema if is_text(field.type)],
                 page_checksum_verification=True,
             )
+
+    def sheet(self) -> Sheet:
+        """Every column, in its own type."""
+        return Sheet(source=self._path, names=self.names, batches=self._batches, rows=self.rows)
+
+    def _batches(self) -> Iterator[Rows]:
+        from pyarrow import parquet
+
+        first = 0
+        with self._reading():
+            file = parquet.ParquetFile(
+                self._bytes, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
+            )
+            for batch in file.iter_batches(BATCH_ROWS, use_threads=False):
+                batch.validate(full=True)
+                yield Rows(self._path, pa.Table.from_batches([batch]), first)
+                first += batch.num_rows
+            if first != self.rows:
+                raise pa.ArrowInvalid(f"it has {first:,} of {self.rows:,} rows")
+            if not first:
+                yield Rows(self._path, file.schema_arrow.empty_table(), 0)
 
     def check_size(self, columns: int) -> None:
         if columns * self.rows > MAX_CELLS:

@@ -1,30 +1,163 @@
-"""A table in memory, and its cells as numbers."""
+"""A file's table, as every kind of file gives it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-DECIMAL = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+from equikern.core.errors import InputError
+
+MAX_COLUMNS = 1024
+BATCH_ROWS = 2**16
+
+IsHeader: TypeAlias = Callable[[Sequence[str]], bool]
+"""Tells a row that is surely the header."""
+
+_SEPARATOR_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "bar": "|"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Saved:
+    """What the user says of how a file was saved. None leaves it to be found out."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    sheet: str | None = None
+    skip_lines: int | None = None
+    header: bool | None = None
+
+    def __post_init__(self) -> None:
+        for flag, given, known in (
+            ("--decimal", self.decimal, ("point", "comma")),
+            ("--date-order", self.date_order, ("dmy", "mdy")),
+        ):
+            if given not in (None, *known):
+                raise InputError(f"{flag} is {given!r}", f"Give {' or '.join(known)}.")
+        mark = self.delimiter
+        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
+            raise InputError(
+                f"--separator is {self.separator!r}",
+                "Give comma, semicolon, tab, bar, or one ASCII character.",
+            )
+        lines = self.skip_lines
+        if lines is not None and not (isinstance(lines, int) and 0 <= lines <= 10_000):
+            raise InputError(f"--skip-lines is {lines!r}", "Give a number from 0 to 10,000.")
+
+    @property
+    def delimiter(self) -> str | None:
+        given = self.separator
+        return None if given is None else _SEPARATOR_NAMES.get(str(given), str(given))
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """A file's rows, with every cell as the text that the file had."""
+class Column:
+    """Some consecutive cells of a column."""
+
+    source: str
+    name: str
+    cells: pa.ChunkedArray
+    """Null where they are empty. Text has no space round it."""
+    first: int | None = 0
+    """The row of the first, from 0. None if they are parts of cells, or come from no file."""
+    index: int = 0
+    """Among the file's columns; or for parts, any number below 0 that tells them apart."""
+
+    def place(self, row: int) -> str:
+        if self.first is None:
+            return (
+                f"part of the column {self.name!r} of {self.source}" if self.source else self.name
+            )
+        return f"row {self.first + row + 1:,}, column {self.name!r} of {self.source}"
+
+    def describe(self, row: int) -> str:
+        return f"{self.place(row)} is {str(self.cells[row].as_py())[:40]!r}"
+
+    def refuse(self, wrong: np.ndarray, fault: str, remedy: str) -> None:
+        """Raises for the first cell that is `wrong`, if there is one."""
+        if wrong.any():
+            raise InputError(f"{self.describe(int(wrong.argmax()))}, {fault}", remedy)
+
+    def matches(self, pattern: str, empty: bool = False) -> np.ndarray:
+        """For each cell of text; `empty` is the answer for an empty one."""
+        found = pc.match_substring_regex(self.cells, pattern).fill_null(empty)
+        return np.asarray(found, bool)
+
+    @property
+    def empty(self) -> np.ndarray:
+        return np.asarray(self.cells.is_null(), bool)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some consecutive rows, as the file has them: text, unless it is Parquet."""
 
     source: str
     table: pa.Table
+    first: int
     ragged: Mapping[int, int] = field(default_factory=dict)
-    """For each row that does not fit the header, the number of cells that it had."""
+    """For each of them that does not fit the header, the number of cells that it had."""
+
+    def column(self, index: int) -> Column:
+        """Integers and floats stay as they are, and anything else becomes text."""
+        cells, name = self.table.column(index), self.table.column_names[index].strip()
+        if not (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
+            try:
+                cells = trimmed(cells.cast(pa.string()))
+            except pa.ArrowException:
+                raise InputError(
+                    f"the column {name!r} of {self.source} has the type {cells.type}",
+                    "Save it as numbers, dates or text.",
+                ) from None
+        return Column(self.source, name, cells, self.first, index)
 
 
-def parse_numbers(cells: pa.ChunkedArray) -> np.ndarray:
-    """Plain decimal numbers as float64, with NaN for any other text."""
-    plain = pc.if_else(pc.match_substring_regex(cells, DECIMAL), cells, "nan")
-    numbers: np.ndarray = plain.cast(pa.float64()).to_numpy()
-    return numbers
+@dataclass(frozen=True, kw_only=True)
+class Sheet:
+    """A file's table, which can be read any number of times while the file is open."""
+
+    source: str
+    names: list[str]
+    batches: Callable[[], Iterator[Rows]]
+    """At least one, even if there are no rows."""
+    rows: int
+    """About how many."""
+    titles: list[list[str]] = field(default_factory=list)
+    """The cells of each line above the header."""
+    separator: str | None = None
+    decimal: str | None = None
+    """The mark of its numbers, if that is known for sure."""
+    notes: list[str] = field(default_factory=list)
+    """How it was read, where the user might have expected otherwise."""
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
+def trimmed(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    text = pc.utf8_trim_whitespace(text)
+    blank = pc.equal(pc.binary_length(text), 0)
+    return pc.if_else(blank, None, text) if pc.any(blank).as_py() else text
+
+
+def distinct(cells: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
+    """The distinct cells as text, with "" for an empty one; and which of them each cell is."""
+    coded = cells.cast(pa.string()).fill_null("").combine_chunks().dictionary_encode()
+    return coded.dictionary, coded.indices.to_numpy()
+
+
+def joined(*parts: pa.Array | str) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, "")
+
+
+def check_width(source: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{source} has {columns:,} columns", f"The limit is {MAX_COLUMNS}.")
 
 
 def interleave(arrays: Sequence[pa.Array]) -> pa.Array:

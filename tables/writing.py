@@ -1,124 +1,201 @@
-"""Writes a table as CSV, JSON or aligned text."""
+"""Writes a table, a batch of rows at a time, as CSV, JSON, Parquet or aligned text."""
 
-import csv
-import json
-import math
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
-from enum import StrEnum
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
+from rich.cells import cell_len
 
 from equikern.core.errors import InputError
+from equikern.tables import texts
+from equikern.tables.numbers import looks_like_number
+from equikern.tables.table import BATCH_ROWS, joined
 
-_BATCH_ROWS = 10_000
-
-
-class Format(StrEnum):
-    TABLE = "table"
-    CSV = "csv"
-    JSON = "json"
+_GAP = "  "
 
 
-def write_table(table: pa.Table, stream: TextIO, form: Format, exact: bool = False) -> None:
-    """Floats read back to the same bits; but aligned ones have six decimals, unless `exact`."""
-    if form is Format.CSV:
-        writer = csv.writer(stream, lineterminator="\n")
-        writer.writerow(table.column_names)
-        writer.writerows(_rows(table))
-    elif form is Format.JSON:
-        _write_json(table, stream)
-    else:
-        _write_aligned(table, stream, "" if exact else ".6f")
+class Writer(ABC):
+    """Give `write` at least one table, all with the same columns, and then call `finish`."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self._started = False
+
+    def write(self, table: pa.Table) -> None:
+        if not self._started:
+            self._start(table)
+            self._started = True
+        for first in range(0, table.num_rows, BATCH_ROWS):
+            part = table.slice(first, BATCH_ROWS)
+            self._write([column.combine_chunks() for column in part.columns])
+
+    def write_cell(self, cell: Any) -> None:
+        """In place of all that: a single number, or None."""
+        self._stream.write(f"{'' if cell is None else cell}\n".encode())
+
+    def finish(self) -> None:
+        self._stream.flush()
+
+    def abandon(self) -> None:  # noqa: B027
+        """In place of `finish`, if the job has failed."""
+
+    @abstractmethod
+    def _start(self, table: pa.Table) -> None: ...
+
+    @abstractmethod
+    def _write(self, columns: list[pa.Array]) -> None: ...
 
 
-def write_cell(cell: pa.Scalar | int, stream: TextIO, form: Format) -> None:
-    """One number, exactly, on a line of its own."""
-    value = cell if isinstance(cell, int) else cell.as_py()
-    if form is Format.JSON:
-        stream.write(f"{json.dumps(_for_json(value))}\n")
-    else:
-        stream.write(f"{'' if value is None else value}\n")
+class CsvWriter(Writer):
+    def _start(self, table: pa.Table) -> None:
+        self._write([pa.array([name]) for name in table.column_names])
+
+    def _write(self, columns: list[pa.Array]) -> None:
+        *others, last = map(texts.for_csv, columns)
+        lines = pc.binary_join_element_wise(*others, joined(last, "\n"), ",")
+        self._stream.write(texts.as_bytes(lines))
 
 
-def printable(text: str) -> str:
-    """`text` with its control characters spelt out, so that a terminal does not obey them."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+class JsonWriter(Writer):
+    def _start(self, table: pa.Table) -> None:
+        self._keys = [f"{texts.json_of(name)}: " for name in _unique(table.column_names)]
+        self._skipped = len(",")
+        self._stream.write(b"[")
+
+    def _write(self, columns: list[pa.Array]) -> None:
+        parts: list[pa.Array | str] = []
+        for key, column in zip(self._keys, columns, strict=True):
+            parts += [f", {key}" if parts else f",\n{{{key}", texts.for_json(column)]
+        self._stream.write(texts.as_bytes(joined(*parts, "}"))[self._skipped :])
+        self._skipped = 0
+
+    def write_cell(self, cell: Any) -> None:
+        self._stream.write(f"{texts.json_of(cell)}\n".encode())
+
+    def finish(self) -> None:
+        self._stream.write(b"\n]\n" * self._started)
+        super().finish()
+
+
+class ParquetWriter(Writer):
+    def _start(self, table: pa.Table) -> None:
+        from pyarrow import parquet  # slow to load
+
+        kinds = [pa.string() if pa.types.is_union(k) else k for k in table.schema.types]
+        self._schema = pa.schema(zip(_unique(table.column_names), kinds, strict=True))
+        self._file = parquet.ParquetWriter(self._stream, self._schema, write_page_checksum=True)
+
+    def _write(self, columns: list[pa.Array]) -> None:
+        """A column of both integers and floats becomes text, since no one type holds them all."""
+        columns = [texts.for_csv(c) if pa.types.is_union(c.type) else c for c in columns]
+        self._file.write_table(pa.table(columns, schema=self._schema))
+
+    def write_cell(self, cell: Any) -> None:
+        unsigned = isinstance(cell, int) and cell >= 2**63
+        self.write(pa.table({"value": pa.array([cell], pa.uint64() if unsigned else None)}))
+
+    def finish(self) -> None:
+        self._file.close()
+        super().finish()
+
+    def abandon(self) -> None:
+        """Or pyarrow would complain, when it is collected, that the stream is closed."""
+        if self._started:
+            with suppress(OSError):
+                self._file.close()
+
+
+class AlignedWriter(Writer):
+    """Cells are never cut or wrapped, since half a number is a wrong number.
+
+    Floats have six decimals, unless `exact`. To fit into `room`, the columns of the indices in
+    `spare` are hidden, the last first.
+    """
+
+    def __init__(
+        self, stream: BinaryIO, exact: bool = False, room: int = 0, spare: Sequence[int] = ()
+    ) -> None:
+        super().__init__(stream)
+        self._floats, self._room, self._spare = "" if exact else ".6f", room, list(spare)
+        self.hidden: list[str] = []
+
+    def _start(self, table: pa.Table) -> None:
+        names = [texts.printable(name.strip()) for name in table.column_names]
+        columns = [self._cells(column) for column in table.slice(0, BATCH_ROWS).columns]
+        self._widths = {
+            index: max(map(cell_len, [name, *columns[index]])) for index, name in enumerate(names)
+        }
+        while self._spare and sum(w + len(_GAP) for w in self._widths.values()) > self._room + 2:
+            del self._widths[index := self._spare.pop()]
+            self.hidden.insert(0, names[index])
+        self._to_right = [_are_numbers(cells) for cells in columns]
+        self._write_lines([[name] for name in names])
+
+    def _write(self, columns: list[pa.Array]) -> None:
+        self._write_lines([self._cells(column) for column in columns])
+
+    def _cells(self, column: pa.Array | pa.ChunkedArray) -> list[str]:
+        def shown(cell: Any) -> str:
+            if isinstance(cell, float):
+                return format(cell, self._floats)
+            return "" if cell is None else texts.printable(str(cell).strip(" "))
+
+        return list(map(shown, column.to_pylist()))
+
+    def _write_lines(self, columns: list[list[str]]) -> None:
+        padded = []
+        for index, width in self._widths.items():
+            self._widths[index] = width = max(width, *map(cell_len, columns[index]))
+            pad: Callable[[str, int], str] = str.rjust if self._to_right[index] else str.ljust
+            padded.append(
+                [pad(cell, width + len(cell) - cell_len(cell)) for cell in columns[index]]
+            )
+        lines = (_GAP.join(cells).rstrip() + "\n" for cells in zip(*padded, strict=True))
+        self._stream.write("".join(lines).encode())
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[TextIO]:
+def whole_file(path: Path) -> Iterator[BinaryIO]:
     """A stream that replaces `path` if the block ends well, and else leaves it as it was."""
     target = Path(os.path.realpath(path))
     in_place = path.exists() and not path.is_file()  # a pipe or device must not be replaced
     draft = path if in_place else target.with_name(f".equikern-{uuid.uuid4().hex}")
     try:
-        with draft.open("w", encoding="utf-8", newline="") as stream:
-            yield stream
-        if not in_place:
-            if target.exists():
+        with draft.open("wb") as stream:
+            if target.exists() and not in_place:
                 shutil.copymode(target, draft)
+            yield stream
+            if not in_place:
+                stream.flush()
+                os.fsync(stream.fileno())
+        if not in_place:
             draft.replace(target)
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}", "Name another file.") from None
+        reason = error.strerror or error
+        raise InputError(f"cannot write {path}: {reason}", "Name another file.") from None
     finally:
         if not in_place and draft.exists():
             draft.unlink()
 
 
-def _rows(table: pa.Table) -> Iterator[tuple[Any, ...]]:
-    for batch in table.to_batches(_BATCH_ROWS):
-        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+def _are_numbers(cells: list[str]) -> bool:
+    """Most of the first."""
+    sample = [cell for cell in cells[:100] if cell not in ("", "-", "nan", "inf", "-inf")]
+    return 2 * sum(map(looks_like_number, sample)) >= len(sample)
 
 
-def _write_json(table: pa.Table, stream: TextIO) -> None:
+def _unique(names: Sequence[str]) -> list[str]:
+    """An object cannot hold a key twice."""
     keys: list[str] = []
-    for name in table.column_names:
-        while name in keys:  # an object cannot hold a key twice
+    for name in names:
+        while name in keys:
             name += "_"
         keys.append(name)
-    stream.write("[")
-    for place, row in enumerate(_rows(table)):
-        record = json.dumps(dict(zip(keys, map(_for_json, row), strict=True)), ensure_ascii=False)
-        stream.write(f"{',' * (place > 0)}\n{record}")
-    stream.write("\n]\n")
-
-
-def _for_json(cell: Any) -> Any:
-    """JSON has no NaN or infinity, and null stands for an empty cell."""
-    return str(cell) if isinstance(cell, float) and not math.isfinite(cell) else cell
-
-
-def _write_aligned(table: pa.Table, stream: TextIO, floats: str) -> None:
-    """Columns are never cut or wrapped, since half a number is a wrong number."""
-
-    def lines() -> Iterator[list[str]]:
-        yield [printable(name) for name in table.column_names]
-        for row in _rows(table):
-            yield [
-                format(c, floats)
-                if isinstance(c, float)
-                else ""
-                if c is None
-                else printable(str(c))
-                for c in row
-            ]
-
-    widths = [0] * table.num_columns
-    for line in lines():
-        widths = list(map(max, widths, map(len, line)))
-    numeric = (pa.types.is_floating, pa.types.is_integer, pa.types.is_union)
-    aligners = [
-        str.rjust if any(test(kind) for test in numeric) else str.ljust
-        for kind in table.schema.types
-    ]
-    for line in lines():
-        cells = (fit(cell, width) for fit, cell, width in zip(aligners, line, widths, strict=True))
-        stream.write("  ".join(cells).rstrip() + "\n")
+    return keys

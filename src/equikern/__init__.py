@@ -8,9 +8,11 @@ from equikern.core.errors import (
     DeviceError,
     EquikernError,
     InputError,
+    InputWarning,
     Unsupported,
 )
 from equikern.core.inventory import devices
+from equikern.workloads.binomial.files.options import Options, read_options
 from equikern.workloads.binomial.greeks import Greeks, greeks
 from equikern.workloads.binomial.implied import ImpliedVolatility, implied_volatility
 from equikern.workloads.binomial.pricing import price
@@ -47,7 +49,9 @@ __all__ = [
     "Grouped",
     "ImpliedVolatility",
     "InputError",
+    "InputWarning",
     "Operator",
+    "Options",
     "Status",
     "Unsupported",
     "all",
@@ -65,6 +69,7 @@ __all__ = [
     "min",
     "price",
     "prod",
+    "read_options",
     "reduce",
     "reduce_by_key",
     "std",

@@ -48,7 +48,7 @@ def test_bad_rows_get_a_status_and_the_others_a_price(equikern, file_of):
     bad = {
         "pot,100,100,1,0.05,0.2,": "right must be",
         "put,,100,1,0.05,0.2,": "spot must be",
-        'put,100,"1,204",1,0.05,0.2,': "strike must be",
+        'put,100,"1,20,4",1,0.05,0.2,': "strike must be",
         "put,100,100,-1,0.05,0.2,": "expiry must be",
         "put,100,100,1,-99,0.2,": "(rate * expiry) must be",
         "put,100,100,1,0.05,nan,": "volatility must be",
@@ -155,7 +155,7 @@ def test_implied_gives_each_row_its_volatility_or_status(equikern, file_of, devi
 def test_implied_needs_a_quote(equikern, file_of):
     status, _, errors = equikern("implied", file_of(f"{HEADER},bid", f"{ROW},5"))
     assert status == 2
-    assert "no column market_price, nor both bid and ask" in errors
+    assert "has no market_price, nor both bid and ask" in errors
 
 
 def test_warnings_name_the_row_and_the_misspelt_column(equikern, file_of):
@@ -178,11 +178,11 @@ def test_a_file_with_no_rows(equikern, file_of):
 @pytest.mark.parametrize(
     ("lines", "flags", "message"),
     [
-        ([""], [], "It needs a header line"),
-        (["right,strike,expiry,rate"], [], "give --spot, --volatility"),
-        ([f"{HEADER},Spot"], [], "two columns called spot"),
+        (["", ""], [], "It needs a header line"),
+        (["right,strike,expiry,rate"], [], "Give --spot, --volatility"),
+        ([f"{HEADER},Spot"], [], "two columns for spot"),
         ([HEADER, ROW], ["--steps", 100_001], "from 1 to 100,000"),
-        ([HEADER, ROW], ["--spot", -1], "--spot is -1.0"),
+        ([HEADER, ROW], ["--spot", -1], "--spot is '-1'"),
         ([HEADER, ROW], ["--exercise", "asian"], "--exercise is 'asian'"),
         ([HEADER, ROW], ["--dividend", "1.5"], "Give TIME:AMOUNT"),
         ([HEADER, ROW], ["--dividend", "0.5:-1"], "--dividend is '0.5:-1'"),
@@ -192,7 +192,7 @@ def test_a_file_with_no_rows(equikern, file_of):
         ([HEADER, ROW], ["--dividend-model", "cash"], "Choose from: escrowed, spot"),
         ([HEADER, ROW], ["--backend", "cudaa"], "Did you mean 'cuda'?"),
         ([HEADER, ROW], ["--out", "absent/prices.csv"], "cannot write"),
-        ([HEADER, ROW], ["--out", "prices.xls"], "Use .csv or .json"),
+        ([HEADER, ROW], ["--out", "prices.xls"], "Use .csv, .json or .parquet"),
     ],
 )
 def test_bad_input_is_one_clear_error(equikern, file_of, lines, flags, message):
@@ -223,7 +223,8 @@ def test_a_long_run_shows_progress_and_obeys_ctrl_c(file_of, device, tmp_path):
     command = [*COMMAND, "price", file_of(HEADER, *[ROW] * 500_000), *flags]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
-            assert process.stderr.readline().endswith(" of 500,000\n")
+            line = next(line for line in process.stderr if line.startswith("pricing"))
+            assert line.endswith(" of 500,000\n")
             process.send_signal(signal.SIGINT)
             assert process.wait(TIMEOUT) == 130
         finally:

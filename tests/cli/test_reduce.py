@@ -197,7 +197,7 @@ def test_out(reduce, file_of, tmp_path):
         (f"x\n{2**62}\n4", "prod", "column 'x', the prod does not fit in int64. Give --dtype"),
         (f"k,x\na,{2**62}\na,{2**62}", "sum --by k", "the sum for the key 'a' does not fit"),
         (np.ones(2), "sum --by k", "no named columns"),
-        (np.ones(2), "sum --no-header", "are for CSV"),
+        (np.ones(2), "sum --no-header", "are for CSV or xlsx"),
         (np.ones(0), "max", "max needs a value"),
         (np.ones((2**40, 0)), "sum --axis 1", "rows of results, and the limit is 16,777,216"),
     ],
@@ -218,9 +218,10 @@ def test_a_missing_file_or_a_folder(equikern, tmp_path):
         assert errors.startswith(f"error: cannot read {path}")
 
 
-def test_a_pipe():
+@pytest.mark.parametrize("name", ["-", "/dev/stdin"])
+def test_a_pipe(name):
     done = subprocess.run(
-        [*COMMAND, "sum", "/dev/stdin"], input=b"x\n1\n2\n", capture_output=True, timeout=TIMEOUT
+        [*COMMAND, "sum", name], input=b"x\n1\n2\n", capture_output=True, timeout=TIMEOUT
     )
     assert (done.returncode, done.stdout) == (0, b"3\n")
 

@@ -10,7 +10,15 @@ import pytest
 
 import equikern as ek
 from equikern.tables.arrays import map_array
-from equikern.tables.kinds import kind_of
+from equikern.tables.opening import open_source
+from equikern.tables.table import Saved
+
+
+def kind_of(path):
+    with open_source(path, Saved()) as source:
+        if source.kind == "xlsx":
+            source.sheet()
+        return source.kind.lower()
 
 
 def saved(array, save=np.save):

@@ -10,24 +10,30 @@ import pyarrow.parquet as pq
 import pytest
 
 import equikern as ek
-from equikern.tables import columns, parquet
-from equikern.tables.table import interleave
+from equikern.tables import columns, parquet, table
+from equikern.tables.opening import open_source
+from equikern.tables.table import Saved, interleave
+
+
+def pick_from(path, names=(), by=None, **saved):
+    with open_source(path, Saved(**saved)) as source:
+        return columns.pick_columns(source, names, by)
 
 
 @pytest.fixture
 def from_csv(tmp_path):
     def pick(text, *names, **options):
         (tmp_path / "file.csv").write_bytes(text.encode())
-        return columns.pick_from_csv(tmp_path / "file.csv", names, **options)
+        return pick_from(tmp_path / "file.csv", names, **options)
 
     return pick
 
 
 @pytest.fixture
 def from_parquet(tmp_path):
-    def pick(table, *names, **options):
-        pq.write_table(pa.table(table), tmp_path / "file.parquet", row_group_size=2)
-        return columns.pick_from_parquet(tmp_path / "file.parquet", names, **options)
+    def pick(data, *names, **options):
+        pq.write_table(pa.table(data), tmp_path / "file.parquet", row_group_size=2)
+        return pick_from(tmp_path / "file.parquet", names, **options)
 
     return pick
 
@@ -125,29 +131,20 @@ def test_a_first_line_of_numbers_is_never_guessed_at(from_csv):
     ("text", "message"),
     [
         *(
-            (f'a,x\n1,2\n3,"{cell}"', f"row 2, column 'x' of .* is '{cell}', which is no plain")
+            (f'a,x\n1,2\n3,"{cell}"', f"row 2, column 'x' of .* is '{cell}', which is no number")
             for cell in ("NA", "-", "0x10", "1_000", "1 2", "2024-01-01", "true")
         ),
-        *(
-            (f'a,x\n1,"{cell}"', "row 1, column 'x' of .* which is no plain number")
-            for cell in ("1,5", "1.204,5", "20%", "$5.20", "5 \N{EURO SIGN}", "(3)", "\u22121")
-        ),
+        ("x\n$5\n\N{EURO SIGN}5", "the column 'x' of .* has both . and ."),
+        ("k;x\na;1,204\nb;7", "row 1, column 'x' .* may have a decimal point or .* --decimal"),
+        ("k;x\na;1,5\nb;2.5", "row 1, .* a decimal comma; but row 2, .* a decimal point"),
         ("x\n1\n1e999", "row 2, column 'x' .* beyond float64"),
         (f"x\n1\n{2**64}", "row 2, column 'x' .* do not fit in 64 bits"),
         (f"x\n-1\n{2**63}", "row 2, column 'x' .* do not fit in 64 bits"),
         ("x\n1\n" + "9" * 5000, "row 2, column 'x' .* do not fit in 64 bits"),
-        ("a,b\n1,2\n3", "row 2 of .* ends at column 1, and the first line at column 2"),
+        ("a,b\n1,2\n3", "row 2 of .* ends at column 1, and the header at column 2"),
         ("a,b\n1,2,3\n4,5", "row 1 of .* ends at column 3"),
-        ("x\n1,5\n2,5", "row 1 of .* ends at column 2"),
         ('a,b\n1,"x\n2,y\n', "row 1 of .* unclosed quote"),
-        ("a;b\n1;2", "separated by semicolons"),
-        ('"a";"b"\n"1";"2"', "separated by semicolons"),
-        ("k;price, net\nnorth;1,5", "separated by semicolons"),
-        (";price, net\n0;1,5", "separated by semicolons"),
-        ("k;price, net\n;1,5\nnorth;2,5", "separated by semicolons"),
-        ("a\tb\n1\t2", "separated by tabs"),
-        ("Sales\na,b\n1,2", "row 1 .* a title above the header"),
-        ("Sales,,\nk,a,b\nx,1,2", "column 2 of .* has numbers and no name. .* no title"),
+        ("k,,b\nx,1,2\ny,NA,NA", "column 2 of .* has numbers and no name"),
         ("k,x\na,0.1\nb,0.2\nTOTAL,0.3", "row 3 of .* is labelled 'TOTAL', and sums the rows"),
         ("x,x\n1,2", "two columns called 'x'"),
         ("a,b\n", "has no rows"),
@@ -157,6 +154,47 @@ def test_a_first_line_of_numbers_is_never_guessed_at(from_csv):
 def test_csv_that_is_refused(from_csv, text, message):
     with pytest.raises(ek.InputError, match=message):
         from_csv(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "right"),
+    [
+        ('a,x\n,"1,5"', [1.5]),
+        ('a,x\n,"1,204"\n,(3)', [1204, -3]),
+        ("a,x\n,20%\n,$5.20", [0.2, 5.2]),
+        ('a;x\n;"9.007.199.254.740.993"', [2**53 + 1]),
+        ("x\n1,5\n2", [1.5, 2]),
+        ('"a";"x"\n"";"2"', [2]),
+        ("k;x\nnorth, east;1,5", [1.5]),
+        (";x\n0;1,5", [1.5]),
+        ("k\tx\na\t2", [2]),
+        ("k|x\na|2", [2]),
+        ("sep=;\nk;x\na,b;2", [2]),
+        ("Sales\nk,x\na,2", [2]),
+        ("Sales,,\n,,\nk,x,\na,2,\n,,\nb,3,", [2, 3]),
+        ("Sales, 2026\n\nk;x\na;2,5\nb;1,5", [2.5, 1.5]),
+        ("Exported:,2026-01-01\nRows:,2\n\nk,x\na,2\nb,3", [2, 3]),
+        ("Sales\n\nx\n2\n3", [2, 3]),
+        ("k,x\na,2,\nb,3,", [2, 3]),
+        ("k,x\na,2\nk,x\nb,3", [2, 3]),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_files_as_people_save_them(from_csv, text, right):
+    assert as_dict(from_csv(text)) == {"x": right}
+
+
+def test_a_row_of_data_is_never_taken_for_the_header(from_csv):
+    for text in ("x\n1\nNA\n2\n3", "x\nNA\n2\n3", "a,x\n1,2\nNA,NA\n3,4\n5,6"):
+        with pytest.raises(ek.InputError, match="is 'NA'"):
+            from_csv(text)
+
+
+def test_a_title_that_passes_for_the_header_can_be_skipped(from_csv):
+    text = "Sales,north\nk,x\na,2\nb,3"
+    with pytest.raises(ek.InputError, match="is 'x', which is no number"):
+        from_csv(text)
+    assert as_dict(from_csv(text, skip_lines=1)) == as_dict(from_csv(text, "x")) == {"x": [2, 3]}
 
 
 @pytest.mark.parametrize("text", ['"a;b",x\n"c;d",1', "k,\tx\nc,\t1", "k,x\nc;d,1"])
@@ -233,7 +271,7 @@ def test_parquet_columns_that_are_refused(from_parquet, names, by, message):
     ],
 )
 def test_parquet_limits(from_parquet, monkeypatch, limit, value, message):
-    monkeypatch.setattr(parquet, limit, value)
+    monkeypatch.setattr(table if limit == "MAX_COLUMNS" else parquet, limit, value)
     with pytest.raises(ek.InputError, match=message):
         from_parquet({"x": [1, 2, 3], "k": ["long"] * 3}, by="k")
 
@@ -246,7 +284,7 @@ def test_damaged_parquet(tmp_path):
     for content in (whole[:4], whole[:-1], whole[:100] + whole[300:], flipped, b"x\n1\n"):
         path.write_bytes(content)
         with pytest.raises(ek.InputError, match="cut short, damaged or no Parquet file"):
-            columns.pick_from_parquet(path)
+            pick_from(path)
 
 
 def test_interleaved_entries_keep_their_types():

@@ -8,8 +8,9 @@ import numpy as np
 
 from equikern.core.errors import InputError, suggest
 from equikern.tables.arrays import map_array
-from equikern.tables.columns import Picked, pick_from_csv, pick_from_parquet
-from equikern.tables.kinds import kind_of
+from equikern.tables.columns import Picked, pick_columns
+from equikern.tables.opening import open_source
+from equikern.tables.table import Saved
 from equikern.workloads.reduce.layout import check_axes
 from equikern.workloads.reduce.statistics import Description
 
@@ -27,7 +28,6 @@ class Query:
     axes: tuple[int, ...] = ()
     columns: tuple[str, ...] = ()
     by: str | None = None
-    header: bool | None = None
     skipna: bool = False
     correction: float | None = None
     dtype: str | None = None
@@ -76,25 +76,23 @@ def check_results(count: int) -> None:
         )
 
 
-def read_data(path: Path, query: Query) -> np.ndarray | Picked:
-    kind = kind_of(path)
-    if kind != "csv" and query.header is not None:
-        raise InputError(f"--header and --no-header are for CSV, which {path} is not", "Omit it.")
-    if kind == "npy":
-        if query.columns or query.by is not None:
-            raise InputError(
-                f"{path} is an array, with no named columns for --column or --by",
-                "Give --axis 0 for a result for each column, or a CSV or Parquet file.",
-            )
-        return map_array(path)
-    if kind == "csv":
-        picked = pick_from_csv(path, query.columns, query.by, query.header)
-    else:
-        picked = pick_from_parquet(path, query.columns, query.by)
+def read_data(path: Path, saved: Saved, query: Query) -> np.ndarray | Picked:
+    with open_source(path, saved) as source:
+        if source.kind == "npy":
+            if query.columns or query.by is not None:
+                raise InputError(
+                    f"{source.name} is an array, with no named columns for --column or --by",
+                    "Give --axis 0 for a result for each column, or a table.",
+                )
+            if source.copied:
+                raise InputError(f"{source.name} is an array in a pipe", "Save it to a file.")
+            return map_array(path)
+        picked = pick_columns(source, query.columns, query.by)
     if not picked.columns and not (query.operation == "count" and picked.keys):
         raise InputError(
-            "; ".join([f"{path} has no column of numbers to reduce", *picked.notes])[:600],
+            "; ".join([f"{source.name} has no column of numbers to reduce", *picked.notes])[:600],
             "Name one with --column."
-            + " The first line must be the header, with commas between cells." * (kind == "csv"),
+            + " If the table was not found, give --separator or --skip-lines."
+            * (source.kind == "CSV"),
         )
     return picked

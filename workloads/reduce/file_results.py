@@ -12,9 +12,8 @@ import pyarrow.compute as pc
 
 from equikern.core.errors import InputError
 from equikern.core.shards import Progress
-from equikern.tables.cells import Column
 from equikern.tables.columns import Picked, side_by_side
-from equikern.tables.table import interleave
+from equikern.tables.table import Column, interleave
 from equikern.workloads.reduce import keyed
 from equikern.workloads.reduce.file_query import Query, check_results
 from equikern.workloads.reduce.running import run_statistics

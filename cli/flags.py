@@ -1,0 +1,32 @@
+"""The flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from equikern.cli.output import Format
+
+FormatOption = Annotated[
+    Format | None,
+    typer.Option("--format", help="By default a table on a terminal, and CSV in a pipe."),
+]
+BackendOption = Annotated[
+    str | None, typer.Option(help="A backend or device, as `equikern devices` lists them.")
+]
+OutOption = Annotated[Path | None, typer.Option(help="Write to this .csv, .json or .parquet file.")]
+
+_SAVED = "How the file was saved (needed only if a message asks)"
+Encoding = Annotated[str | None, typer.Option(help="Such as cp1251.", rich_help_panel=_SAVED)]
+Separator = Annotated[
+    str | None, typer.Option(help="comma, semicolon, tab or bar.", rich_help_panel=_SAVED)
+]
+Decimal = Annotated[str | None, typer.Option(help="point or comma.", rich_help_panel=_SAVED)]
+DateOrder = Annotated[str | None, typer.Option(help="dmy or mdy.", rich_help_panel=_SAVED)]
+SheetName = Annotated[str | None, typer.Option(help="Of a workbook.", rich_help_panel=_SAVED)]
+SkipLines = Annotated[
+    int | None, typer.Option(help="The lines above the header.", rich_help_panel=_SAVED)
+]
+VolatilityUnit = Annotated[
+    str | None, typer.Option(help="fraction or percent, in the file.", rich_help_panel=_SAVED)
+]

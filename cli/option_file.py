@@ -1,0 +1,89 @@
+"""Runs `equikern price` or `equikern implied` over a file."""
+
+import dataclasses
+import itertools
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import typer
+
+from equikern.cli.output import Output, check_distinct, check_writable
+from equikern.cli.progress import Tracker, run_with_progress
+from equikern.cli.terminal import note
+from equikern.core.context import current_setting
+from equikern.core.shards import Progress
+from equikern.tables.opening import open_source
+from equikern.tables.table import Saved
+from equikern.workloads.binomial.batch import NUMBERS, SCHEDULES
+from equikern.workloads.binomial.files.contents import DEFAULTS
+from equikern.workloads.binomial.files.given import read_given
+from equikern.workloads.binomial.files.reader import OptionReader, Terms
+from equikern.workloads.binomial.files.smile import Smile
+from equikern.workloads.binomial.files.work import Wanted, Work, check_given
+
+_TERMS = dict.fromkeys((*NUMBERS, "date", *SCHEDULES, *DEFAULTS))
+_STATUSES_TOLD = 5
+
+
+def run_file(wanted: Wanted, flags: Mapping[str, Any]) -> None:
+    """`flags` are all the arguments of the command."""
+    saved = Saved(**{each.name: flags.get(each.name) for each in dataclasses.fields(Saved)})
+    typed = {name: _as_a_cell(flags.get(name)) for name in _TERMS}
+    given = read_given(typed, saved, flags.get("volatility_unit"))
+    check_given(given, flags["dtype"])
+    current_setting(flags["backend"])
+    output = Output(flags["form"], flags["out"])
+    check_distinct("--out", flags["out"], flags["file"])
+    smile = _smile(flags)
+    measure = "market_price" if wanted == "implied" else "volatility"
+    doing, did = ("solving", "solved") if wanted == "implied" else ("pricing", "priced")
+    work = Work(wanted, flags["dtype"], flags["backend"])
+
+    with ExitStack() as stack:
+        source = stack.enter_context(open_source(flags["file"], saved))
+
+        def start(_: Progress) -> tuple[OptionReader, Terms]:
+            reader = OptionReader(source, given, measure)
+            return reader, next(reader.batches)
+
+        reader, first = run_with_progress(start, Tracker("reading", None))
+        note("\n  ".join(reader.contents.summary(reader.dated)))
+        writer = stack.enter_context(output.writer(spare=reader.contents.spare_columns()))
+
+        def go_through(progress: Progress) -> None:
+            for terms in itertools.chain([first], reader.batches):
+                table = work.run(terms, progress)
+                writer.write(table)
+                if smile:
+                    smile.add(terms, np.asarray(table.column(table.num_columns - 2)))
+
+        run_with_progress(go_through, Tracker(doing, reader.sheet.rows))
+
+    doubts = smile.draw(Path(source.name).name) if smile else []
+    for text in reader.notes:
+        note(f"note: {text}")
+    for text in (*reader.warnings, *work.warnings, *doubts):
+        note(f"warning: {text}")
+    for status, count in work.failures.most_common(_STATUSES_TOLD):
+        note(f"{count:,} row{'s' * (count > 1)}: {status}")
+    devices = [f"{name}: {text}" if text else name for name, text in work.devices.items()]
+    where = f" on {' and '.join(devices)}" if devices else ""
+    note(f"{did} {work.rows - work.failures.total():,} of {work.rows:,} rows{where}")
+    if work.failures:
+        raise typer.Exit(1)
+
+
+def _smile(flags: Mapping[str, Any]) -> Smile | None:
+    if (plot := flags.get("plot")) is None:
+        return None
+    check_writable(plot)
+    for other in ("file", "out"):
+        check_distinct("--plot", plot, flags[other])
+    return Smile(plot)
+
+
+def _as_a_cell(value: Any) -> Any:
+    return ";".join(value) or None if isinstance(value, list) else value

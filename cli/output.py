@@ -1,0 +1,137 @@
+"""Where a command's results go: to standard output, or whole to a file."""
+
+import io
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+import typer
+
+from equikern.cli.terminal import note, silence
+from equikern.core.errors import InputError
+from equikern.tables import writing
+from equikern.tables.texts import printable
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+
+
+_WRITERS: dict[str, type[writing.Writer]] = {
+    "": writing.CsvWriter,
+    "csv": writing.CsvWriter,
+    "json": writing.JsonWriter,
+    "parquet": writing.ParquetWriter,
+    "pq": writing.ParquetWriter,
+    "table": writing.AlignedWriter,
+}
+
+
+@dataclass(frozen=True)
+class Output:
+    """It is checked when it is made, so that a long job does not end with nowhere to go."""
+
+    form: Format | None
+    path: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.path is not None:
+            check_writable(self.path)
+            if self.kind not in _WRITERS:
+                raise InputError(
+                    f"cannot tell the format of {self.path}",
+                    "Use .csv, .json or .parquet, or give --format.",
+                )
+
+    @property
+    def kind(self) -> str:
+        if self.path is None:
+            return self.form or (Format.TABLE if _is_terminal() else Format.CSV)
+        return self.form or self.path.suffix.lower().removeprefix(".")
+
+    def emit(self, result: pa.Table | pa.Scalar | int, exact: bool = False) -> None:
+        """With `exact`, floats are widened to float64, and a table shows all of their digits."""
+        with self.writer(exact) as writer:
+            if not isinstance(result, pa.Table):
+                writer.write_cell(result if isinstance(result, int) else result.as_py())
+            else:
+                writer.write(_widened(result) if exact else result)
+
+    @contextmanager
+    def writer(self, exact: bool = False, spare: Sequence[int] = ()) -> Iterator[writing.Writer]:
+        """Unless a format was asked for, a terminal may lose the `spare` columns to gain room."""
+        with _standard_output() if self.path is None else writing.whole_file(self.path) as stream:
+            if self.kind == Format.TABLE:
+                room = shutil.get_terminal_size().columns
+                spare = () if self.form else spare
+                writer: writing.Writer = writing.AlignedWriter(stream, exact, room, spare)
+            else:
+                writer = _WRITERS[self.kind](stream)
+            try:
+                yield writer
+            except Exception:
+                writer.abandon()
+                raise
+            writer.finish()
+        if isinstance(writer, writing.AlignedWriter) and (count := len(writer.hidden)):
+            note(f"note: no room for {count} of the input's columns. --format table shows them all")
+
+
+def check_writable(path: Path) -> None:
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"cannot write {path}", "Name a file in a folder that you can write to.")
+
+
+def check_distinct(flag: str, path: Path | None, other: Path | None) -> None:
+    if path and other and str(other) != "-":
+        both = path.is_file() and other.is_file()
+        if (
+            path.samefile(other)
+            if both
+            else not path.exists() and path.resolve() == other.resolve()
+        ):
+            raise InputError(f"{flag} would replace {other}", "Name another file.")
+
+
+def _is_terminal() -> bool:
+    return sys.stdout is not None and sys.stdout.isatty()
+
+
+def _widened(table: pa.Table) -> pa.Table:
+    columns = [c.cast(pa.float64()) if pa.types.is_floating(c.type) else c for c in table.columns]
+    return pa.table(columns, table.column_names)
+
+
+@contextmanager
+def _standard_output() -> Iterator[BinaryIO]:
+    """A terminal gets its text once any progress bar has gone, and with no control characters."""
+    if sys.stdout is None:
+        raise InputError("standard output is closed", "Send it to a file.")
+    try:
+        if not _is_terminal():
+            yield sys.stdout.buffer
+            return
+        with tempfile.TemporaryFile() as held:
+            yield held
+            held.seek(0)
+            for line in io.TextIOWrapper(held, "utf-8", newline="\n"):
+                text = printable(line.removesuffix("\n"))
+                print(
+                    text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
+                )
+        sys.stdout.flush()
+    except OSError as error:
+        silence(sys.stdout)
+        if isinstance(error, BrokenPipeError):  # the reader has had enough
+            raise typer.Exit from None
+        raise InputError(f"cannot write the result: {error}", "Send it to another file.") from None

@@ -1,0 +1,101 @@
+"""Opens a file or standard input, and tells what kind of file it is."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, Literal, TypeAlias
+
+from equikern.core.errors import InputError
+from equikern.tables.delimited import read_delimited
+from equikern.tables.parquet import ParquetColumns
+from equikern.tables.table import IsHeader, Saved, Sheet
+from equikern.tables.workbook import read_workbook
+
+Kind: TypeAlias = Literal["npy", "Parquet", "xlsx", "CSV"]
+
+_SIGNATURES: dict[bytes, Kind] = {
+    b"\x93NUMPY": "npy",
+    b"PAR1\x15": "Parquet",
+    b"PK\x03\x04": "xlsx",
+}
+_SUFFIXES: dict[str, Kind] = {".npy": "npy", ".parquet": "Parquet", ".pq": "Parquet"}
+_REFUSED = {
+    b"\xd0\xcf\x11\xe0": "an .xls workbook, or one with a password",
+    b"\x1f\x8b": "compressed with gzip",
+    b"%PDF-": "a PDF",
+    b"<!DOCTYPE": "a web page",
+    **{bytes([0x80, protocol]): "a pickle" for protocol in range(2, 6)},
+}
+_SETTINGS: dict[str, tuple[Kind, ...]] = {
+    "encoding": ("CSV",),
+    "separator": ("CSV",),
+    "sheet": ("xlsx",),
+    "skip_lines": ("CSV", "xlsx"),
+    "header": ("CSV", "xlsx"),
+}
+"""The kinds of file that each is for."""
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    file: BinaryIO
+    """It can seek."""
+    kind: Kind
+    size: int
+    saved: Saved
+    copied: bool
+    """Whether it came through a pipe."""
+
+    def sheet(self, is_header: IsHeader | None = None) -> Sheet:
+        if self.kind == "npy":
+            raise InputError(f"{self.name} is an array", "Give a CSV, Parquet or xlsx file.")
+        if self.kind == "Parquet":
+            return ParquetColumns(self.file, self.name).sheet()
+        read = read_workbook if self.kind == "xlsx" else read_delimited
+        return read(self.file, self.name, self.saved, is_header)
+
+
+@contextmanager
+def open_source(path: Path, saved: Saved) -> Iterator[Source]:
+    """A lone dash is standard input. A pipe is copied to a temporary file, to be read twice."""
+    piped = str(path) == "-"
+    name = "standard input" if piped else str(path)
+    with ExitStack() as stack:
+        try:
+            if piped and sys.stdin is None:
+                raise InputError("standard input is closed", "Name a file.")
+            file: BinaryIO = sys.stdin.buffer if piped else stack.enter_context(path.open("rb"))
+            if copied := piped or not path.is_file():
+                copy = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(file, copy)
+                file = copy
+            size = file.seek(0, os.SEEK_END)
+            file.seek(0)
+            opening = file.read(16)
+        except OSError as error:
+            raise InputError(f"cannot read {name}: {error.strerror}", "Check the path.") from None
+        kind = _kind(name, opening, _SUFFIXES.get(path.suffix.lower(), "CSV"))
+        for setting, kinds in _SETTINGS.items():
+            if getattr(saved, setting) is not None and kind not in kinds:
+                flag = "--header and --no-header are" if setting == "header" else f"--{setting} is"
+                raise InputError(
+                    f"{flag.replace('_l', '-l')} for {' or '.join(kinds)}, and {name} is {kind}",
+                    "Leave it out.",
+                )
+        yield Source(name, file, kind, size, saved, copied)
+
+
+def _kind(name: str, opening: bytes, named: Kind) -> Kind:
+    """By its first bytes, else by its suffix."""
+    if not opening:
+        raise InputError(f"{name} is empty", "Check that it was written or copied whole.")
+    for signature, what in _REFUSED.items():
+        if opening.startswith(signature):
+            raise InputError(f"{name} is {what}", "Give a plain CSV, Parquet, xlsx or .npy file.")
+    return next((kind for start, kind in _SIGNATURES.items() if opening.startswith(start)), named)

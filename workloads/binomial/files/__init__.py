@@ -1,0 +1,1 @@
+"""Files of options: their layouts, their terms, and working through them."""
