@@ -1,8 +1,8 @@
 """Runs `equikern price` or `equikern implied` over a file."""
 
 import dataclasses
-import itertools
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -54,11 +54,15 @@ def run_file(wanted: Wanted, flags: Mapping[str, Any]) -> None:
         writer = stack.enter_context(output.writer(spare=reader.contents.spare_columns()))
 
         def go_through(progress: Progress) -> None:
-            for terms in itertools.chain([first], reader.batches):
-                table = work.run(terms, progress)
-                writer.write(table)
-                if smile:
-                    smile.add(terms, np.asarray(table.column(table.num_columns - 2)))
+            terms: Terms | None = first
+            with ThreadPoolExecutor(1) as ahead:  # reads while a batch is priced and written
+                while terms:
+                    following = ahead.submit(next, reader.batches, None)
+                    table = work.run(terms, progress)
+                    writer.write(table)
+                    if smile:
+                        smile.add(terms, np.asarray(table.column(table.num_columns - 2)))
+                    terms = following.result()
 
         run_with_progress(go_through, Tracker(doing, reader.sheet.rows))
 

@@ -1,5 +1,6 @@
 """Tells from a column's heading what it holds."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -67,6 +68,7 @@ class Heading(NamedTuple):
     """Percent, days, months, or nothing."""
 
 
+@functools.lru_cache(2**12)
 def read_heading(name: str) -> Heading:
     text = unicodedata.normalize("NFKC", name[:200]).casefold().strip()
     for unit, spelling in _UNITS.items():

@@ -1,7 +1,8 @@
 """Reads the cells that are words, and OCC symbols."""
 
+import functools
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +21,12 @@ WORDS = {
         "bermudan": "bermudan",
     },
 }
-OCC_SYMBOL = r"(?i)(?:^|[a-z0-9 :._-])(?P<day>[0-9]{6})(?P<right>[cp])(?P<strike>[0-9]{8})$"
+OCC_SYMBOL = r"[0-9]{6}[CPcp][0-9]{8}$"
 """From the right, since the root may be padded, end in a figure or have a prefix."""
+_LENGTH = 15
+_FIRST_DAYS = (
+    np.arange("2000-01", "2100-02", dtype="datetime64[M]").astype("datetime64[D]").astype(int)
+)
 
 
 def words_of(role: str, column: Column, default: str = "") -> np.ndarray:
@@ -47,19 +52,25 @@ class Symbols:
 
 
 def read_symbols(column: Column) -> Symbols:
-    texts, which = distinct(column.cells)
-    found = pc.extract_regex(texts, OCC_SYMBOL)
-    figures, strike = (
-        np.asarray(pc.struct_field(found, part).cast(pa.int64()).fill_null(0))
-        for part in ("day", "strike")
-    )
-    year, month, day = figures // 10_000, figures // 100 % 100, figures % 100
-    months = (12 * (30 + year) + month - 1).astype("datetime64[M]")
-    dates = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
-    valid = (month >= 1) & (month <= 12) & (dates.astype("datetime64[M]") == months)
-    put = np.asarray(pc.equal(pc.utf8_lower(pc.struct_field(found, "right")), "p").fill_null(False))
+    column = replace(column, cells=column.cells.cast(pa.string()))
+    valid = column.matches(OCC_SYMBOL)
+    ends = pc.binary_slice(column.cells.cast(pa.binary()), -_LENGTH, 2**31)
+    ends = pc.if_else(valid, ends, b"0" * _LENGTH).cast(pa.binary(_LENGTH)).combine_chunks()
+    letters = np.frombuffer(ends.buffers()[1] or b"", np.uint8, len(ends) * _LENGTH)
+    letters = letters.reshape(-1, _LENGTH).T
+
+    def number(start: int, stop: int) -> np.ndarray:
+        digits = (row.astype(int) - ord("0") for row in letters[start:stop])
+        return np.asarray(functools.reduce(lambda high, low: 10 * high + low, digits))
+
+    year, month, day = number(0, 2), number(2, 4), number(4, 6)
+    valid &= (month >= 1) & (month <= 12)
+    months = np.where(valid, 12 * year + month - 1, 0)
+    days = _FIRST_DAYS[months] + day - 1
+    valid &= (day >= 1) & (days < _FIRST_DAYS[months + 1])
+    puts = (letters[6] == ord("P")) | (letters[6] == ord("p"))
     return Symbols(
-        right=np.where(valid, np.where(put, "put", "call"), "")[which],
-        strike=np.where(valid, strike / 1000, np.nan)[which],
-        day=np.where(valid, dates.astype(int), np.nan)[which],
+        right=np.array(["", "call", "put"])[valid * (1 + puts)],
+        strike=np.where(valid, number(7, _LENGTH) / 1000, np.nan),
+        day=np.where(valid, days, np.nan),
     )
