@@ -1,6 +1,7 @@
 """Runs `equikern price` or `equikern implied` over a file."""
 
 import dataclasses
+import sys
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -11,7 +12,7 @@ import numpy as np
 import typer
 
 from equikern.cli.output import Output, check_distinct, check_writable
-from equikern.cli.progress import Tracker, run_with_progress
+from equikern.cli.progress import Interrupted, Tracker, run_with_progress
 from equikern.cli.terminal import note
 from equikern.core.context import current_setting
 from equikern.core.shards import Progress
@@ -51,6 +52,7 @@ def run_file(wanted: Wanted, flags: Mapping[str, Any]) -> None:
 
         reader, first = run_with_progress(start, Tracker("reading", None))
         note("\n  ".join(reader.contents.summary(reader.dated)))
+        stack.callback(_tell_doubts, reader, work)  # also if a pipe is closed midway
         writer = stack.enter_context(output.writer(spare=reader.contents.spare_columns()))
 
         def go_through(progress: Progress) -> None:
@@ -61,15 +63,12 @@ def run_file(wanted: Wanted, flags: Mapping[str, Any]) -> None:
                     table = work.run(terms, progress)
                     writer.write(table)
                     if smile:
-                        smile.add(terms, np.asarray(table.column(table.num_columns - 2)))
+                        smile.add(terms, np.asarray(table["implied_volatility"]))
                     terms = following.result()
 
         run_with_progress(go_through, Tracker(doing, reader.sheet.rows))
 
-    doubts = smile.draw(Path(source.name).name) if smile else []
-    for text in reader.notes:
-        note(f"note: {text}")
-    for text in (*reader.warnings, *work.warnings, *doubts):
+    for text in smile.draw(Path(source.name).name) if smile else ():
         note(f"warning: {text}")
     for status, count in work.failures.most_common(_STATUSES_TOLD):
         note(f"{count:,} row{'s' * (count > 1)}: {status}")
@@ -78,6 +77,14 @@ def run_file(wanted: Wanted, flags: Mapping[str, Any]) -> None:
     note(f"{did} {work.rows - work.failures.total():,} of {work.rows:,} rows{where}")
     if work.failures:
         raise typer.Exit(1)
+
+
+def _tell_doubts(reader: OptionReader, work: Work) -> None:
+    if not isinstance(sys.exception(), Interrupted):
+        for text in reader.notes:
+            note(f"note: {text}")
+        for text in (*reader.warnings, *work.warnings):
+            note(f"warning: {text}")
 
 
 def _smile(flags: Mapping[str, Any]) -> Smile | None:

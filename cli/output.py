@@ -47,6 +47,11 @@ class Output:
     def __post_init__(self) -> None:
         if self.path is not None:
             check_writable(self.path)
+            if self.form and self.path.suffix.lower() in (".parquet", ".pq"):
+                raise InputError(
+                    f"--format is {self.form}, but {self.path} is named as Parquet",
+                    "Leave --format out.",
+                )
             if self.kind not in _WRITERS:
                 raise InputError(
                     f"cannot tell the format of {self.path}",
@@ -119,7 +124,10 @@ def _standard_output() -> Iterator[BinaryIO]:
         raise InputError("standard output is closed", "Send it to a file.")
     try:
         if not _is_terminal():
-            yield sys.stdout.buffer
+            stream = sys.stdout.buffer
+            if isinstance(stream, io.RawIOBase):  # unbuffered, it may write only a part in silence
+                stream = open(stream.fileno(), "wb", closefd=False)  # noqa: SIM115
+            yield stream
             return
         with tempfile.TemporaryFile() as held:
             yield held

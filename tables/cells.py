@@ -109,7 +109,8 @@ def _parse(column: Column) -> np.ndarray:
         column.refuse(
             ~(decimal | column.matches(_NOT_FINITE)),
             "which is no number",
-            "Mend it, leave it empty if it is missing, or choose other columns with --column.",
+            "Mend it, leave it empty if it is missing, or choose other columns with --column. If a "
+            "title was taken for the header, give --skip-lines.",
         )
     values = np.asarray(cells.fill_null("0").cast(pa.float64()))
     column.refuse(

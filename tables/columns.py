@@ -1,11 +1,12 @@
 """Picks the columns of numbers, and one of keys, out of a table."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from equikern.core.errors import InputError, nearest
 from equikern.tables import cells
@@ -20,7 +21,7 @@ MAX_TEXT_FILE_BYTES = 2**30
 _ROW_LABELS = re.compile(r"|__index_level_\d+__")
 """The names that pandas and R give to the column of row labels."""
 _HEADER_FIRST = "If a title was taken for the header, give --skip-lines."
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+_TOTAL = r"^\s*(?i:(grand |sub)?totals?|sum):?\s*$"
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,12 @@ def _pick_from_text(sheet: Sheet, saved: Saved, names: Sequence[str], by: str | 
     names, by = _find_all(path, known, table.num_rows, names, by)
     read = Rows(path, table, 0).column
 
+    spaced = len(known) == 1 and sheet.separator and not saved.separator and " " in known[0]
+    if spaced and read(0).matches(f"^[^ ]+( [^ ]+){{{known[0].count(' ')}}}$", True).all():
+        raise InputError(
+            f"{path} may have one column, or several that are separated by spaces",
+            "Give --separator ' ' for several, or --separator semicolon for one.",
+        )
     left_out, columns = [], [read(known.index(name)) for name in names]
     for place in (place for place, name in enumerate(known) if not names and name != by):
         column = read(place)
@@ -93,15 +100,7 @@ def _pick_from_text(sheet: Sheet, saved: Saved, names: Sequence[str], by: str | 
     _find_all(path, headings, table.num_rows, headings, None)
     keys = None if by is None else read(known.index(by))
     picked = _gather(Numbers(sheet, saved.decimal), table.num_rows, columns, keys, left_out)
-    last = (column[-1].as_py().strip() for column in table.columns)
-    if total := next(filter(_TOTAL.fullmatch, last), None):
-        own_group = keys is not None and keys.cells[-1].as_py() == total
-        if not own_group and any(map(_ends_in_its_sum, picked.numbers)):
-            raise InputError(
-                f"row {picked.rows:,} of {path} is labelled {total!r}, and sums the rows above it",
-                "Delete it, or they would be counted twice.",
-            )
-        picked.notes.append(f"the last row has the label {total!r}, and is counted like any other")
+    _check_totals(table, picked, path)
     return picked
 
 
@@ -132,10 +131,12 @@ def _pick_from_parquet(source: Source, names: Sequence[str], by: str | None) -> 
     file.check_size(max(1, len(chosen) + (by is not None)))
     columns = [Column(path, name, file.read(name), 0, file.names.index(name)) for name in chosen]
     keys = None if by is None else Column(path, by, file.read(by))
-    return _gather(Numbers(file.sheet(), source.saved.decimal), file.rows, columns, keys, left_out)
+    decimals = [index for index, kind in enumerate(file.types) if pa.types.is_decimal(kind)]
+    reader = Numbers(file.sheet(), source.saved.decimal)
+    return _gather(reader, file.rows, columns, keys, left_out, decimals)
 
 
-def side_by_side(picked: Picked) -> np.ndarray:
+def as_grid(picked: Picked) -> np.ndarray:
     """The numbers as one array of shape (rows, columns), in a type that holds each exactly."""
     dtype = np.result_type(*(values.dtype for values in picked.numbers))
     whole = all(values.dtype.kind != "f" for values in picked.numbers)
@@ -156,10 +157,17 @@ def side_by_side(picked: Picked) -> np.ndarray:
 
 
 def _gather(
-    reader: Numbers, rows: int, columns: list[Column], keys: Column | None, left_out: list[str]
+    reader: Numbers,
+    rows: int,
+    columns: list[Column],
+    keys: Column | None,
+    left_out: list[str],
+    plain: Collection[int] = (),
 ) -> Picked:
-    columns = [_plain(reader, column) for column in columns]
-    notes = [*reader.sheet.notes, *reader.notes]
+    """`plain` are the indices of the columns whose text is known to be plain numbers."""
+    doubts = [note for column in columns for note in _mixed_percentages(column)]
+    columns = [c if c.index in plain else _plain(reader, c) for c in columns]
+    notes = [*reader.sheet.notes, *reader.notes, *doubts]
     notes += [f"columns left out: {', '.join(left_out)}"] if left_out else []
     numbers = [cells.as_numbers(column) for column in columns]
     for column, values in zip(columns, numbers, strict=True):
@@ -177,6 +185,14 @@ def _gather(
         if alike := cells.alike_keys(keys.cells):
             notes.append("the keys {!a} and {!a} are alike, and are kept apart".format(*alike))
     return Picked(rows, columns, numbers, keys, notes)
+
+
+def _mixed_percentages(column: Column) -> list[str]:
+    if not is_text(column.cells.type) or not pc.any(pc.ends_with(column.cells, "%")).as_py():
+        return []
+    if not (bare := ~column.matches("%", empty=True)).any():
+        return []
+    return [f"{column.describe(int(bare.argmax()))}, among percentages, and is not divided by 100"]
 
 
 def _plain(reader: Numbers, column: Column) -> Column:
@@ -221,11 +237,31 @@ def _find_all(
     return found, None if by is None else _find(path, known, by)
 
 
-def _ends_in_its_sum(values: np.ndarray) -> bool:
+def _check_totals(table: pa.Table, picked: Picked, path: str) -> None:
+    """Of the first row that has such a label."""
+    found = [
+        (row, column[row].as_py().strip())
+        for column in table.columns
+        if (row := pc.index(pc.match_substring_regex(column, _TOTAL), True).as_py()) >= 0
+    ]
+    if not found:
+        return
+    row, label = min(found)
+    own_group = picked.keys is not None and picked.keys.cells[row].as_py() == label
+    if not own_group and any(_sums_others(values, row) for values in picked.numbers):
+        raise InputError(
+            f"row {row + 1:,} of {path} is labelled {label!r}, and sums the rows above or below it",
+            "Delete it, or they would be counted twice.",
+        )
+    picked.notes.append(f"row {row + 1:,} has the label {label!r}, and is counted like any other")
+
+
+def _sums_others(values: np.ndarray, row: int) -> bool:
     """Roughly, since a spreadsheet rounds the cells that it writes."""
     plain = np.ma.filled(values, 0).astype(float)
     with np.errstate(all="ignore"):
-        return bool(plain[-1] and np.isclose(plain[:-1].sum(), plain[-1], rtol=0.01, atol=0))
+        sums = plain[:row].sum(), plain[row + 1 :].sum()
+        return bool(plain[row] and np.isclose(sums, plain[row], rtol=0.01, atol=0).any())
 
 
 def _why_unnamed(name: str) -> str | None:

@@ -32,6 +32,7 @@ class Convention(ABC):
     def __init__(self, sheet: Sheet, given: str | None) -> None:
         self.sheet, self.given = sheet, given
         self.notes: list[str] = []
+        self._told: set[int] = set()
         self._settled: dict[int, tuple[str, str]] = {}
         """By the column's index: the way, and the cell that settled it."""
 
@@ -66,12 +67,18 @@ class Convention(ABC):
                     )
                 self._settled[column.index] = way, f"{column.describe(row)}, and was taken to have"
                 if self.is_noteworthy(way, cell):
-                    (other,) = self.ways.keys() - {way}
-                    self.notes.append(
-                        f"took {cell!r} in the column {column.name!r} to have {self.ways[way]}. "
-                        f"If it has not, give {self.flag} {other}"
-                    )
+                    self.tell(column, way, cell)
         return self.settled(column)
+
+    def tell(self, column: Column, way: str, cell: str) -> None:
+        """Once for each column."""
+        if column.index not in self._told:
+            self._told.add(column.index)
+            (other,) = self.ways.keys() - {way}
+            self.notes.append(
+                f"took {cell!r} in the column {column.name!r} to have {self.ways[way]}. "
+                f"If it has not, give {self.flag} {other}"
+            )
 
     @property
     def _choices(self) -> str:

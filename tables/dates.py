@@ -20,12 +20,14 @@ _IN_FIGURES = r"(?P<a>[0-9]{1,2})[-/.] ?(?P<b>[0-9]{1,2})[-/.] ?(?:[0-9]{4}|[0-9
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? *)?"
 _TIME = re.compile(
     r"(?:,? +(?:at +|@ *)?|t)(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
-    r"|(?= ?[ap]\.?m)) ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<zone>[a-z]{1,4}|[-+]\d\d(?::?\d\d)?)?$"
+    r"|(?= ?[ap]\.?m)) ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<zone>[a-z]{1,4})?"
+    r"(?:(?:(?<=gmt)|(?<=utc)|(?<![a-z])|(?<=[ap]m))(?P<offset>[-+]\d\d?(?::?\d\d)?))?$"
 )
 _MONTHS = "january february march april may june july august september october november december"
 _NEW_YORK, _CHICAGO = "America/New_York", "America/Chicago"
 _ZONES: dict[str, str | int] = {
-    **{"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "pst": -8, "pdt": -7, "cdt": -5},
+    **{"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "jst": 9},
+    **{"cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7},
     # Exchanges' pages write EST all year round.
     **{"et": _NEW_YORK, "est": _NEW_YORK, "edt": _NEW_YORK, "ct": _CHICAGO},
 }
@@ -37,7 +39,7 @@ class Moments:
     """Arrays of float64, with NaN for a cell that is no date."""
 
     days: np.ndarray
-    """Since EPOCH."""
+    """Since EPOCH, to the date as it is written."""
     seconds: np.ndarray
     """Since the start of EPOCH in UTC; NaN too where there is no time of day."""
 
@@ -47,9 +49,11 @@ class Dates(Convention):
     ways = {"dmy": "the day first", "mdy": "the month first"}  # noqa: RUF012
 
     def __init__(self, sheet: Sheet, given: str | None, zone: str) -> None:
-        """A time of day is in `zone` unless it names another, and its date is that in `zone`."""
+        """A time of day is in `zone` unless it names another."""
         super().__init__(sheet, given)
         self._zone = zone
+        self._timed: set[int] = set()
+        """The indices of the columns that have shown a time of day."""
 
     def usual(self, cell: str) -> str | None:
         return usual_order(cell)
@@ -64,20 +68,26 @@ class Dates(Convention):
         return Clues({way: mask[which] for way, mask in only.items()}, either[which], bool(pure))
 
     def read(self, column: Column, expected: np.ndarray | None = None) -> Moments:
-        """`expected` are days that the cells are known to stand for, or NaN."""
+        """`expected` are days that the cells are known to stand for, or NaN.
+
+        Programs write a plain date as midnight. So that is a time only in a column with others.
+        """
         texts, which = distinct(column.cells)
 
         def read_as(order: str) -> np.ndarray:
-            pairs = [parse_moment(text, order, self._zone) for text in texts.to_pylist()]
-            both: np.ndarray = np.array(pairs, float).reshape(-1, 2).T.take(which, axis=1)
-            return both
+            found = [parse_moment(text, order, self._zone) for text in texts.to_pylist()]
+            each: np.ndarray = np.array(found, float).reshape(-1, 3).T.take(which, axis=1)
+            return each
 
         clues = self.clues(column)
         if expected is not None and clues.either.any():
             proven = {way: clues.either & (read_as(way)[0] == expected) for way in self.ways}
             only = {way: clues.only[way] | proven[way] for way in self.ways}
             clues = Clues(only, clues.either, clues.pure)
-        return Moments(*read_as(self.way_of(column, clues) or "mdy"))
+        days, seconds, timed = read_as(self.way_of(column, clues) or "mdy")
+        if timed.any():
+            self._timed.add(column.index)
+        return Moments(days, seconds if column.index in self._timed else np.full_like(days, np.nan))
 
 
 def usual_order(text: str) -> str | None:
@@ -86,18 +96,18 @@ def usual_order(text: str) -> str | None:
 
 
 @functools.lru_cache(2**14)
-def parse_moment(text: str, order: str, zone: str) -> tuple[float, float]:
-    """As in `Moments`. Midnight is how programs write a plain date, so it is no time of day."""
+def parse_moment(text: str, order: str, zone: str) -> tuple[float, float, bool]:
+    """As in `Moments`, but midnight is a time of day; and whether it has a time other than that."""
     text = " ".join(text[:80].lower().lstrip("'").split())
     time = _TIME.search(text)
     try:
         date = _date(text[: time.start()] if time else text, order)
         moment = _moment(date, time, zone) if time else None
     except (ValueError, KeyError):
-        return math.nan, math.nan
+        return math.nan, math.nan, False
     if moment is None:
-        return (date - EPOCH).days, math.nan
-    return (moment.astimezone(ZoneInfo(zone)).date() - EPOCH).days, moment.timestamp()
+        return (date - EPOCH).days, math.nan, False
+    return (date - EPOCH).days, moment.timestamp(), moment.time() != dt.time()
 
 
 def _date(text: str, order: str) -> dt.date:
@@ -125,22 +135,21 @@ def _date(text: str, order: str) -> dt.date:
     return dt.date(number, int(month), int(day))
 
 
-def _moment(date: dt.date, time: re.Match[str], zone: str) -> dt.datetime | None:
+def _moment(date: dt.date, time: re.Match[str], zone: str) -> dt.datetime:
     hour, minute, second = int(time["hour"]), int(time["minute"] or 0), float(time["second"] or 0)
     if time["half"]:
         if not 1 <= hour <= 12:
             raise ValueError(hour)
         hour = hour % 12 + 12 * (time["half"] == "p")
-    if not (hour or minute or second):
-        return None
     clock = dt.time(hour, minute, int(second), int(second % 1 * 1e6))
-    return dt.datetime.combine(date, clock, _zone(time["zone"]) if time["zone"] else ZoneInfo(zone))
+    return dt.datetime.combine(date, clock, _zone(time["zone"], time["offset"], zone))
 
 
-def _zone(name: str) -> dt.tzinfo:
-    if name[0] in "+-":
-        digits = name[1:].replace(":", "")
-        offset = dt.timedelta(hours=int(digits[:2]), minutes=int(digits[2:] or 0))
-        return dt.timezone(offset if name[0] == "+" else -offset)
-    zone = _ZONES[name]
+def _zone(name: str | None, offset: str | None, usual: str) -> dt.tzinfo:
+    if offset:
+        digits = offset[1:].replace(":", "")
+        hours, minutes = (digits[:-2], digits[-2:]) if len(digits) > 2 else (digits, "0")
+        ahead = dt.timedelta(hours=int(hours), minutes=int(minutes))
+        return dt.timezone(ahead if offset[0] == "+" else -ahead)
+    zone = _ZONES[name] if name else usual
     return ZoneInfo(zone) if isinstance(zone, str) else dt.timezone(dt.timedelta(hours=zone))

@@ -41,7 +41,7 @@ def read_delimited(file: BinaryIO, source: str, saved: Saved, is_header: IsHeade
     whole = len(sample) < _SAMPLE_BYTES // 4
     opening = [line.decode(errors="ignore") for line in sample.splitlines(keepends=True)]
     opening = opening if whole or len(opening) == 1 else opening[:-1]
-    opening = opening[: (saved.skip_lines or headers.MOST_TITLES) + headers.SAMPLED_ROWS]
+    opening = opening[: headers.rows_to_sample(saved)]
 
     hint = re.fullmatch(r'"?sep=([!-~\t])"?[;,\s]*', opening[0]) if opening else None
     body = ["\n", *opening[1:]] if hint else opening
@@ -59,6 +59,11 @@ def read_delimited(file: BinaryIO, source: str, saved: Saved, is_header: IsHeade
         width = len(names)
     parser = _Parser(text, start, separator, names, max(width, len(names)))
     notes = headers.note_on_titles(heading.titles)
+    if width > len(names):
+        notes.append(
+            "each row has a separator more than the header, and ends in an empty cell, which is "
+            "left out. If a cell holds that separator, put it in quotes"
+        )
     if text.encoding == "cp1252" and not saved.encoding:
         notes.append("read it as Windows-1252, since it is not UTF-8. Give --encoding for another")
     return Sheet(
@@ -147,15 +152,16 @@ def _find_separator(lines: Sequence[str], saved: Saved, is_header: IsHeader | No
     merits = {separator: merit(separator) for separator in _SEPARATORS}
     best = max(merits, key=merits.__getitem__)
     best = best if any(merits[best]) else ","
-    return ";" if best == "," and saved.header is not False and _is_one_column(lines) else best
+    return ";" if best == "," and _is_one_column(lines, saved) else best
 
 
-def _is_one_column(lines: Sequence[str]) -> bool:
+def _is_one_column(lines: Sequence[str], saved: Saved) -> bool:
     """Of a name and then numbers, whose commas are their own."""
     cells = [line.strip() for line in lines if line.strip()]
     names = list(itertools.takewhile(lambda cell: not looks_like_number(cell), cells))
     numbers = cells[len(names) :]
-    named = bool(names) and "," not in names[-1]
+    named = saved.header is not False and bool(names) and "," not in names[-1]
+    named |= saved.decimal == "comma"
     return named and "," in "".join(numbers) and all(map(looks_like_number, numbers))
 
 
@@ -171,18 +177,19 @@ class _Parser:
 
     def batches(self) -> Iterator[Rows]:
         source, first, rest, skip = self.text.source, 0, b"", self.start
-        for chunk in itertools.chain(self.text.chunks(CHUNK_BYTES), [None]):
-            if chunk is None:
-                rest += b"\n" * (not rest.endswith(b"\n") and bool(rest))
-            else:
-                rest, skip = rest + chunk[skip:], max(0, skip - len(chunk))
-            end = self._end_of_whole_rows(rest, chunk is None)
-            if end or (chunk is None and not first):
+        chunks = itertools.chain(self.text.chunks(CHUNK_BYTES), [None])
+        for chunk, following in itertools.pairwise(chunks):
+            assert chunk
+            rest, skip, last = rest + chunk[skip:], max(0, skip - len(chunk)), following is None
+            if last and rest and not rest.endswith(b"\n"):
+                rest += b"\n"
+            if (end := self._end_of_whole_rows(rest, last)) or last:
                 rows = self._rows(rest[:end], first)
-                first, rest = first + rows.table.num_rows, rest[end:]
-                if not rest or chunk is not None:
+                count, rest = rows.table.num_rows, rest[end:]
+                if not (last and rest) and (count or (last and not first)):
                     yield rows
-            if len(rest) > MAX_ROW_BYTES or (rest and chunk is None):
+                first += count
+            if len(rest) > MAX_ROW_BYTES or (last and rest):
                 fault = "a stray or unclosed quote" if b'"' in rest else "over 16 MiB of text"
                 raise InputError(
                     f"row {first + 1:,} of {source} has {fault}",

@@ -13,7 +13,7 @@ from equikern.tables.numbers import looks_like_number
 from equikern.tables.table import IsHeader, Saved, check_width
 
 MOST_TITLES = 50
-SAMPLED_ROWS = 200
+_SAMPLED_ROWS = 200
 """Below any titles."""
 
 
@@ -23,6 +23,14 @@ class Heading:
     titles: list[list[str]]
     start: int
     """The place of the first row of data among the rows that were given."""
+
+
+def rows_to_sample(saved: Saved) -> int:
+    return (saved.skip_lines or MOST_TITLES) + _SAMPLED_ROWS
+
+
+def no_table(source: str) -> InputError:
+    return InputError(f"{source} has no table", "It needs a header line, and then rows.")
 
 
 def filled(row: Sequence[str]) -> int:
@@ -42,7 +50,7 @@ def find_heading(
     skipped = saved.skip_lines or 0
     places = [place for place, row in enumerate(rows) if place >= skipped and filled(row)]
     if not places:
-        raise InputError(f"{source} has no table", "It needs a header line, and then rows.")
+        raise no_table(source)
     place = places[0]
     if saved.skip_lines is None and saved.header is not False:
         known = (p for p in places[:MOST_TITLES] if is_header and is_header(rows[p]))

@@ -61,6 +61,9 @@ class Numbers(Convention):
 
     def __init__(self, sheet: Sheet, given: str | None) -> None:
         super().__init__(sheet, given or sheet.decimal)
+        self._of_workbook = bool(sheet.decimal and not given)
+        """Then the mark is sure for its numbers, but not for what was typed as text."""
+        self._told_of_misfits = False
 
     def usual(self, cell: str) -> str | None:
         """Where decimal commas are written, cells are separated by semicolons or tabs."""
@@ -68,7 +71,7 @@ class Numbers(Convention):
         return "point" if separator == "," or (separator != ";" and "," not in cell) else None
 
     def is_noteworthy(self, way: str, cell: str) -> bool:
-        return way == "comma" or "," in cell or self.sheet.separator == ";"
+        return way == "comma" or "," in cell or self.sheet.separator not in (",", None)
 
     def clues(self, column: Column) -> Clues:
         texts, which = distinct(column.cells)
@@ -104,7 +107,10 @@ class Numbers(Convention):
         fits = self._fits(texts)
         way = self.way_of(column, self._clues(texts, which, fits)) or "point"
         (other,) = fits.keys() - {way}
-        if (misfits := fits[other] & ~fits[way]).any() and not self.notes:
+        if self._of_workbook and (typed := fits[way] & fits[other] & _matches(texts, ",")).any():
+            self.tell(column, way, texts[int(typed.argmax())].as_py())
+        if (misfits := fits[other] & ~fits[way]).any() and not self._told_of_misfits:
+            self._told_of_misfits = True
             self.notes.append(
                 f"{column.describe(int(misfits[which].argmax()))}, which is no number with "
                 f"{self.ways[way]}. If the file has {self.ways[other]}, give --decimal {other}"

@@ -31,14 +31,14 @@ _REFUSED = {
     b"<!DOCTYPE": "a web page",
     **{bytes([0x80, protocol]): "a pickle" for protocol in range(2, 6)},
 }
-_SETTINGS: dict[str, tuple[Kind, ...]] = {
-    "encoding": ("CSV",),
-    "separator": ("CSV",),
-    "sheet": ("xlsx",),
-    "skip_lines": ("CSV", "xlsx"),
-    "header": ("CSV", "xlsx"),
+_SETTINGS: dict[str, tuple[str, tuple[Kind, ...]]] = {
+    "encoding": ("--encoding is", ("CSV",)),
+    "separator": ("--separator is", ("CSV",)),
+    "sheet": ("--sheet is", ("xlsx",)),
+    "skip_lines": ("--skip-lines is", ("CSV", "xlsx")),
+    "header": ("--header and --no-header are", ("CSV", "xlsx")),
 }
-"""The kinds of file that each is for."""
+"""Each one's flag, and the kinds of file that it is for."""
 
 
 @dataclass(frozen=True)
@@ -81,12 +81,10 @@ def open_source(path: Path, saved: Saved) -> Iterator[Source]:
         except OSError as error:
             raise InputError(f"cannot read {name}: {error.strerror}", "Check the path.") from None
         kind = _kind(name, opening, _SUFFIXES.get(path.suffix.lower(), "CSV"))
-        for setting, kinds in _SETTINGS.items():
+        for setting, (flag, kinds) in _SETTINGS.items():
             if getattr(saved, setting) is not None and kind not in kinds:
-                flag = "--header and --no-header are" if setting == "header" else f"--{setting} is"
                 raise InputError(
-                    f"{flag.replace('_l', '-l')} for {' or '.join(kinds)}, and {name} is {kind}",
-                    "Leave it out.",
+                    f"{flag} for {' or '.join(kinds)}, and {name} is {kind}", "Leave it out."
                 )
         yield Source(name, file, kind, size, saved, copied)
 

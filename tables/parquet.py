@@ -51,12 +51,12 @@ class ParquetColumns:
             )
             for batch in file.iter_batches(BATCH_ROWS, use_threads=False):
                 batch.validate(full=True)
-                yield Rows(self._path, pa.Table.from_batches([batch]), first)
+                yield Rows(self._path, _without_views(pa.Table.from_batches([batch])), first)
                 first += batch.num_rows
             if first != self.rows:
                 raise pa.ArrowInvalid(f"it has {first:,} of {self.rows:,} rows")
             if not first:
-                yield Rows(self._path, file.schema_arrow.empty_table(), 0)
+                yield Rows(self._path, _without_views(file.schema_arrow.empty_table()), 0)
 
     def check_size(self, columns: int) -> None:
         if columns * self.rows > MAX_CELLS:
@@ -98,6 +98,12 @@ class ParquetColumns:
                 f"{self._path} is cut short, damaged or no Parquet file ({summarise(error)[:200]})",
                 "Write or copy it again.",
             ) from None
+
+
+def _without_views(table: pa.Table) -> pa.Table:
+    """Few of Arrow's functions take them."""
+    columns = [c.cast(pa.string()) if pa.types.is_string_view(c.type) else c for c in table.columns]
+    return pa.table(columns, table.column_names)
 
 
 def is_numeric(kind: pa.DataType) -> bool:

@@ -103,8 +103,10 @@ class Rows:
     """For each of them that does not fit the header, the number of cells that it had."""
 
     def column(self, index: int) -> Column:
-        """Integers and floats stay as they are, and anything else becomes text."""
+        """Numbers stay numbers, and anything else becomes text."""
         cells, name = self.table.column(index), self.table.column_names[index].strip()
+        if pa.types.is_decimal(cells.type):  # by way of text, which rounds correctly
+            cells = cells.cast(pa.string()).cast(pa.float64())
         if not (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
             try:
                 cells = trimmed(cells.cast(pa.string()))

@@ -2,6 +2,7 @@
 
 import json
 import math
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -23,7 +24,7 @@ _ESCAPED_IN_JSON = np.isin(np.arange(256), [*range(32), *b'"\\'])
 def for_csv(cells: pa.Array) -> pa.Array:
     """Text that a spreadsheet would take for a formula gets an apostrophe."""
     texts = _texts(cells).fill_null("")
-    if _is_number(cells.type):
+    if _holds_numbers(cells.type):
         return texts
     content, starts = _content(texts)
     if _FORMULA_STARTS[content[starts[starts < len(content)]]].any():
@@ -44,7 +45,7 @@ def for_json(cells: pa.Array) -> pa.Array:
     texts = _texts(cells)
     if pa.types.is_floating(kind):
         texts = pc.if_else(pc.match_substring(texts, "n"), joined('"', texts, '"'), texts)
-    elif not _is_number(kind):
+    elif not _holds_numbers(kind):
         if _ESCAPED_IN_JSON[_content(texts)[0]].any():
             special = pc.match_substring_regex(texts, r'[\x00-\x1f"\\]').fill_null(False)
             texts = _mended(texts, np.asarray(special, bool), _escaped)
@@ -65,7 +66,12 @@ def printable(text: str) -> str:
     """`text` with its control characters spelt out, so that a terminal does not obey them."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return "".join(
+        c
+        if c.isprintable() or unicodedata.category(c) == "Zs"
+        else c.encode("unicode_escape").decode()
+        for c in text
+    )
 
 
 def _texts(cells: pa.Array) -> pa.Array:
@@ -87,7 +93,7 @@ def _texts(cells: pa.Array) -> pa.Array:
     )
 
 
-def _is_number(kind: pa.DataType) -> bool:
+def _holds_numbers(kind: pa.DataType) -> bool:
     tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
     if pa.types.is_union(kind):
         return not any(is_text(part.type) for part in kind)

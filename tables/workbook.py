@@ -1,11 +1,12 @@
 """Reads a sheet of an xlsx workbook a row at a time, with each cell as text that loses nothing."""
 
 import datetime
+import functools
 import itertools
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any, BinaryIO
@@ -30,15 +31,15 @@ def read_workbook(file: BinaryIO, source: str, saved: Saved, is_header: IsHeader
         with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise InputError(f"{source} unpacks to over 2 GiB", "Save it as CSV.")
-        book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        load = functools.partial(openpyxl.load_workbook, file, read_only=True, keep_links=False)
+        book, formulas = load(data_only=True), functools.cache(load)
     pages: dict[str, Any] = {page.title: page for page in book.worksheets}
     lengths = {title: page.max_row or 0 for title, page in pages.items()}
     mark = "," if saved.decimal == "comma" else "."
 
     def lines(title: str, count: int | None = None, skip: int = 0) -> Iterator[list[list[str]]]:
         """In batches. A row ends at its last cell that is not empty."""
-        pages[title].reset_dimensions()  # some programs state them wrongly, which would lose rows
-        rows = itertools.islice(pages[title].iter_rows(), skip, count)
+        rows = itertools.islice(_rows(pages[title], lambda: formulas()[title]), skip, count)
         while True:
             with _reading(source):
                 batch = [_texts(row, mark) for row in itertools.islice(rows, _BATCH_ROWS)]
@@ -46,7 +47,7 @@ def read_workbook(file: BinaryIO, source: str, saved: Saved, is_header: IsHeader
                 return
             yield batch
 
-    count = (saved.skip_lines or headers.MOST_TITLES) + headers.SAMPLED_ROWS
+    count = headers.rows_to_sample(saved)
     shown = [title for title, page in pages.items() if page.sheet_state == "visible"]
     if saved.sheet is not None and saved.sheet not in pages:
         raise InputError(f"{source} has no sheet {saved.sheet!r}", suggest(str(saved.sheet), pages))
@@ -94,13 +95,33 @@ def _choose(source: str, openings: dict[str, list[list[str]]], is_header: IsHead
     used = [title for title, rows in openings.items() if any(rows)]
     known = [title for title in used if is_header and any(map(is_header, openings[title]))]
     if not used:
-        raise InputError(f"{source} has no table", "It needs a header line, and then rows.")
+        raise headers.no_table(source)
     if len(known or used) > 1:
         raise InputError(
             f"{source} has tables in the sheets {', '.join(map(repr, known or used))}",
             "Choose one with --sheet.",
         )
     return (known or used)[0]
+
+
+def _rows(page: Any, with_formulas: Callable[[], Any]) -> Iterator[tuple[Any, ...]]:
+    """A formula that was saved with no value looks like an empty cell, so it is looked up."""
+    from openpyxl.cell.read_only import EMPTY_CELL
+
+    def rows_of(sheet: Any) -> Iterator[tuple[int, tuple[Any, ...]]]:
+        sheet.reset_dimensions()  # some programs state them wrongly, which would lose rows
+        return enumerate(sheet.iter_rows())
+
+    twins = None
+    for number, row in rows_of(page):
+        if any(c.value is None and c is not EMPTY_CELL and c.data_type == "n" for c in row):
+            twins = twins or rows_of(with_formulas())
+            twin = next(cells for place, cells in twins if place == number)
+            row = tuple(
+                other if cell.value is None and cell.data_type == "n" else cell
+                for cell, other in zip(row, twin, strict=True)
+            )
+        yield row
 
 
 def _texts(row: tuple[Any, ...], mark: str) -> list[str]:

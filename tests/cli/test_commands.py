@@ -51,7 +51,7 @@ def test_bad_rows_get_a_status_and_the_others_a_price(equikern, file_of):
         'put,100,"1,20,4",1,0.05,0.2,': "strike must be",
         "put,100,100,-1,0.05,0.2,": "expiry must be",
         "put,100,100,1,-99,0.2,": "(rate * expiry) must be",
-        "put,100,100,1,0.05,nan,": "volatility must be",
+        "put,100,100,1,0.05,inf,": "volatility must be",
         "put,100,100,1,0.05,0.2,1=5": "dividends must be TIME:AMOUNT",
         "put,100,100,1,0.05,0.2,1:-5": "dividends must be a finite number, 0 or more",
         "put,100": "2 cells under a header of 7",
@@ -138,7 +138,7 @@ def test_implied_gives_each_row_its_volatility_or_status(equikern, file_of, devi
         "10,,": "no time value",
         "200,,": "above the maximum",
         ",13,12": "invalid: market_price",
-        "n/a,12,13": "invalid: market_price",
+        "oops,12,13": "invalid: market_price",
     }
     lines = [f"put,110,1,{cells}" for cells in quotes]
     file = file_of("right,strike,expiry,market_price,bid,ask", *lines, "put,-1,1,5,,")
@@ -184,6 +184,7 @@ def test_a_file_with_no_rows(equikern, file_of):
         ([HEADER, ROW], ["--steps", 100_001], "from 1 to 100,000"),
         ([HEADER, ROW], ["--spot", -1], "--spot is '-1'"),
         ([HEADER, ROW], ["--exercise", "asian"], "--exercise is 'asian'"),
+        ([HEADER, ROW], ["--dividend", "0.5:2%"], "any amount in money"),
         ([HEADER, ROW], ["--dividend", "1.5"], "Give TIME:AMOUNT"),
         ([HEADER, ROW], ["--dividend", "0.5:-1"], "--dividend is '0.5:-1'"),
         ([HEADER, ROW], ["--exercise-time", "0.5"], "Add --exercise bermudan"),

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import pty
+import resource
 import subprocess
 import sys
 from contextlib import suppress
@@ -67,7 +68,7 @@ def test_batches_change_nothing(equikern, file_of, monkeypatch):
         assert again[:2] == (status, output)
         assert "for rows 4, 18, 25" in errors
         assert "for rows 4 and 4 more" in again[2]
-        assert "8 rows: invalid: 1 cells under a header of 4\npriced 32 of 40" in again[2]
+        assert "8 rows: invalid: 1 cell under a header of 4\npriced 32 of 40" in again[2]
 
 
 def test_parquet_keeps_its_types_on_the_way_through(equikern, tmp_path):
@@ -190,6 +191,7 @@ def test_a_smile_says_what_it_leaves_out(equikern, file_of, tmp_path, monkeypatc
         ("--plot absent/a.png", "cannot write"),
         ("--plot a.png --out a.png --format csv", "--plot would replace a.png"),
         ("--out in.csv", "--out would replace in.csv"),
+        ("--out a.parquet --format csv", "named as Parquet"),
         ("--plot a.png", "equikern[plot]"),
     ],
 )
@@ -199,3 +201,29 @@ def test_refusals_come_before_any_work(equikern, file_of, tmp_path, monkeypatch,
     status, output, errors = equikern("implied", file_of("x").name, *flags.split())
     assert (status, output, os.listdir(tmp_path)) == (2, "", ["in.csv"])
     assert message in errors
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_output_that_is_cut_short_is_an_error(file_of, tmp_path, unbuffered):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+
+    with (tmp_path / "out.csv").open("wb") as out:
+        done = subprocess.run(
+            [*COMMAND, "price", file_of("right,strike,expiry", *["put,100,1"] * 5000), *FLAGS],
+            stdout=out,
+            stderr=subprocess.PIPE,
+            env=os.environ | {"PYTHONUNBUFFERED": unbuffered, "EQUIKERN_BACKEND": "numpy"},
+            preexec_fn=limit,
+            timeout=TIMEOUT,
+        )
+    assert (done.returncode, b"cannot write the result" in done.stderr) == (2, True)
+
+
+def test_a_closed_pipe_loses_no_warning(file_of):
+    file = file_of("right,strike,expiry,rate", *["put,100,1,4"] * 9000)
+    command = [*COMMAND, "price", file, FLAGS[0], *FLAGS[2:]]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert b"looks like a percentage" in process.stderr.read()
+        assert process.wait(TIMEOUT) == 0

@@ -87,10 +87,12 @@ def test_all_that_is_left_out_is_said(from_csv):
     ("text", "by", "note"),
     [
         ("x\n0.5\n-9007199254740993", None, "row 2, column 'x' of "),
-        ("k,x\na,1\nTotal,5", None, "the last row has the label 'Total'"),
-        ("k,x\na,1\nTotal,1", "k", "the last row has the label 'Total'"),
+        ("k,x\na,1\nTotal,5", None, "row 2 has the label 'Total'"),
+        ("k,x\na,1\nTotal,1", "k", "row 2 has the label 'Total'"),
         ("k,x\nsouth,1\nSOUTH.,1", "k", "the keys 'south' and 'SOUTH.' are alike"),
         ("k,x\n\xe9,1\ne\u0301,1", "k", r"the keys '\xe9' and 'e\u0301' are alike"),
+        ("x\n20%\n30", None, "row 2, column 'x' of "),
+        ("x,y\n1,204,\n2,500,", None, "each row has a separator more than the header"),
         ("k,x\n,1\na,1", "k", "left out 1 row with no 'k'"),
     ],
 )
@@ -146,6 +148,9 @@ def test_a_first_line_of_numbers_is_never_guessed_at(from_csv):
         ('a,b\n1,"x\n2,y\n', "row 1 of .* unclosed quote"),
         ("k,,b\nx,1,2\ny,NA,NA", "column 2 of .* has numbers and no name"),
         ("k,x\na,0.1\nb,0.2\nTOTAL,0.3", "row 3 of .* is labelled 'TOTAL', and sums the rows"),
+        ("k,x\na,1\nb,2\nTotal,3\nSource: us,", "row 3 of .* is labelled 'Total'"),
+        ("k,x\nTotal,3\na,1\nb,2", "row 1 of .* is labelled 'Total'"),
+        ("a b\n1 200\n3 400", "separated by spaces"),
         ("x,x\n1,2", "two columns called 'x'"),
         ("a,b\n", "has no rows"),
     ],
@@ -204,7 +209,7 @@ def test_other_separators_may_be_text_or_padding(from_csv, text):
 
 def test_columns_side_by_side_are_not_rounded(from_csv):
     def grid(text):
-        return columns.side_by_side(from_csv(text)).tolist()
+        return columns.as_grid(from_csv(text)).tolist()
 
     assert grid(f"a,b\n{2**63 + 1},1\n,2") == [[2**63 + 1, 1], [None, 2]]
     assert grid(f"a,b\n{2**60},0.5") == [[2**60, 0.5]]
@@ -231,6 +236,12 @@ def test_parquet_keeps_types_and_tells_nulls_from_nan(from_parquet):
     )
     assert picked.notes[0] == "columns left out: 'words' (text), 'day' (date32[day])"
     assert len(picked.notes) == 6
+
+
+def test_a_decimal_comma_is_for_text_alone(from_csv, from_parquet):
+    assert as_dict(from_csv("1,5\n2,25", header=False, decimal="comma")) == {"1": [1.5, 2.25]}
+    picked = from_parquet({"a": [decimal.Decimal("2.875")], "b": ["1,5"]}, "a", "b")
+    assert as_dict(picked) == {"a": [2.875], "b": [1.5]}
 
 
 def test_parquet_from_pandas(from_parquet):

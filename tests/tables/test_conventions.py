@@ -25,6 +25,15 @@ def days(sheet, given=None):
     return [str(EPOCH + dt.timedelta(day)) for day in found], reader.notes
 
 
+def moments(sheet_of, *cells):
+    sheet = sheet_of(table(*cells))
+    found = Dates(sheet, "mdy", ZONE).read(next(sheet.batches()).column(0))
+    return [
+        (EPOCH + dt.timedelta(day), None if np.isnan(seconds) else seconds)
+        for day, seconds in zip(found.days, found.seconds, strict=True)
+    ]
+
+
 def table(*cells, separator=";", beside="x"):
     return "".join(
         f'"{cell}"{separator}{other}\n'
@@ -63,7 +72,7 @@ def test_what_is_no_number(sheet_of):
         (table("1,204", beside="7.8"), None, [1204], True),
         (table("1,204", separator=","), None, [1204], True),
         (table("1.204", separator=","), None, [1.204], False),
-        (table("1.204", separator="\t"), None, [1.204], False),
+        (table("1.204", separator="\t"), None, [1.204], True),
         (table("1.204"), "comma", [1204], False),
         (table("1,204"), "comma", [1.204], False),
         (table("7.8", "7,8"), "comma", [np.nan, 7.8], True),
@@ -136,10 +145,8 @@ def test_what_settles_the_order(sheet_of, text, given, day, noted):
         *("2027-10-15 00:00:00", "2027-10-15T00:00:00Z", "10/15/2027 12:00:00 AM"),
     ],
 )
-def test_dates(text):
-    np.testing.assert_equal(
-        parse_moment(text, "mdy", ZONE), ((dt.date(2027, 10, 15) - EPOCH).days, np.nan)
-    )
+def test_dates(sheet_of, text):
+    assert moments(sheet_of, text) == [(dt.date(2027, 10, 15), None)]
 
 
 @pytest.mark.parametrize(
@@ -153,11 +160,19 @@ def test_dates(text):
         ("16 Nov 2026 3pm", "2026-11-16 20:00"),
         ("2026-11-16 20:41:07+00:00", "2026-11-16 20:41:07"),
         ("2026-11-17 05:30:00.000000000+0900", "2026-11-16 20:30"),
+        ("November 16, 2026 at 10:00 PM GMT+1", "2026-11-16 21:00"),
+        ("2026-11-16 3:00 PM -05:30", "2026-11-16 20:30"),
+        ("November 16, 2026 at 3:00 PM CST", "2026-11-16 21:00"),
     ],
 )
-def test_times_of_day(text, utc):
-    moment = dt.datetime.fromisoformat(utc).replace(tzinfo=dt.UTC)
-    assert parse_moment(text, "mdy", ZONE) == ((moment.date() - EPOCH).days, moment.timestamp())
+def test_times_of_day(sheet_of, text, utc):
+    ((_, seconds),) = moments(sheet_of, text)
+    assert seconds == dt.datetime.fromisoformat(utc).replace(tzinfo=dt.UTC).timestamp()
+
+
+def test_a_date_stays_as_written_and_midnight_is_a_time_among_others(sheet_of):
+    found = moments(sheet_of, "1970-01-02T00:00Z", "1970-01-03T09:00+09:00")
+    assert found == [(dt.date(1970, 1, 2), 86_400), (dt.date(1970, 1, 3), 2 * 86_400)]
 
 
 @pytest.mark.parametrize(
@@ -168,4 +183,4 @@ def test_times_of_day(text, utc):
     ],
 )
 def test_what_is_no_date(text):
-    assert np.isnan(parse_moment(text, "mdy", ZONE)).all()
+    assert np.isnan(parse_moment(text, "mdy", ZONE)[:2]).all()

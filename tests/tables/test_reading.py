@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import equikern as ek
 from equikern.tables import delimited, workbook
+from equikern.tables.numbers import Numbers
 
 
 def rows_of(sheet):
@@ -106,8 +107,9 @@ def test_files_that_are_refused(sheet_of, content, message):
 
 def test_an_endless_row(sheet_of, monkeypatch):
     monkeypatch.setattr(delimited, "MAX_ROW_BYTES", 50)
+    monkeypatch.setattr(delimited, "CHUNK_BYTES", 16)
     with pytest.raises(ek.InputError, match=r"row 2 of .* has over"):
-        rows_of(sheet_of("a,b\n1,2\n" + "3" * 60))
+        rows_of(sheet_of("a,b\n1,2\n" + "3" * 99))
 
 
 @pytest.mark.parametrize(
@@ -170,3 +172,16 @@ def test_workbooks_that_are_refused(sheet_of, monkeypatch):
     monkeypatch.setattr(workbook, "MAX_UNPACKED_BYTES", 1000)
     with pytest.raises(ek.InputError, match="unpacks to over"):
         sheet_of(saved(made))
+
+
+def test_a_formula_with_no_saved_value_is_no_empty_cell(sheet_of):
+    made = book([["a", "b"], [1, 2], ["=A2*2", 3], [4, None]])
+    made.active["B4"].number_format = "0.00"
+    assert rows_of(sheet_of(saved(made)))[0] == [("1", "2"), ("=A2*2", "3"), ("4", "")]
+
+
+def test_thousands_typed_as_text_in_a_workbook_are_noted(sheet_of):
+    sheet = sheet_of(saved(book([["a"], [1.204], ["1,250"]])))
+    numbers = Numbers(sheet, None)
+    assert numbers.read(next(sheet.batches()).column(0)).values.tolist() == [1.204, 1250]
+    assert "took '1,250'" in numbers.notes[0]

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from equikern.core.errors import InputError
 from equikern.core.shards import Progress
-from equikern.tables.columns import Picked, side_by_side
+from equikern.tables.columns import Picked, as_grid
 from equikern.tables.table import Column, interleave
 from equikern.workloads.reduce import keyed
 from equikern.workloads.reduce.file_query import Query, check_results
@@ -120,7 +120,7 @@ def _across_columns(
 ) -> tuple[_Fields, _Fields]:
     """An index among the columns picked would mean little, so the column is named."""
     names, fields = pa.array([column.name for column in picked.columns]), []
-    grid = side_by_side(picked)
+    grid = as_grid(picked)
     with _in_terms_of_flags("the table", placed=axes == (1,)):
         results = runner.along(grid, axes)
     for statistic, result in zip(runner.query.statistics, results, strict=True):

@@ -15,7 +15,7 @@ from equikern.workloads.binomial.files.given import (
 )
 from equikern.workloads.binomial.files.headings import SURE, read_heading
 from equikern.workloads.binomial.files.layouts import Layout
-from equikern.workloads.binomial.files.roles import find_roles
+from equikern.workloads.binomial.files.roles import find_roles, is_our_volatility
 from equikern.workloads.binomial.files.times import in_words
 from equikern.workloads.binomial.method import DEFAULT_STEPS
 
@@ -30,12 +30,13 @@ DEFAULTS: dict[str, Any] = {
 """For a column that is missing, or a cell of it that is empty."""
 IN_SYMBOL = ("right", "strike", "expiry")
 
-_ALWAYS_SOUGHT = (*IN_SYMBOL, "symbol", "spot", "rate", "date", *DEFAULTS, *SCHEDULES)
+_ALWAYS_SOUGHT = (*IN_SYMBOL, "symbol", "spot", "rate", "date", "time", *DEFAULTS, *SCHEDULES)
 _ROLES_OF_MEASURES = {
     "volatility": ("volatility",),
     "market_price": ("market_price", "bid", "ask", "premium"),
 }
 _IN_MESSAGES = {"date": "date of valuation", "market_price": "market_price, nor both bid and ask"}
+_OR_RENAME = "; or head a column of volatilities 'volatility'"
 _LEAST_PLAIN_HEADING = 6
 """Letters. The user is told of a shorter one that is taken for a term, such as "q"."""
 
@@ -65,7 +66,12 @@ class Contents:
 
     def unit(self, name: str) -> str:
         """As the heading of its column states it."""
-        return read_heading(self._names[self.roles[name]]).unit
+        index = self.roles[name]
+        return (
+            "fraction"
+            if is_our_volatility(self._names, index)
+            else read_heading(self._names[index]).unit
+        )
 
     def require(self, *others: str) -> None:
         """Raises for all that is missing at once, of the terms of every option and these."""
@@ -74,7 +80,9 @@ class Contents:
             reason = f"{self.source} has no {', no '.join(_IN_MESSAGES.get(n, n) for n in missing)}"
             flags = [flag_for(name) for name in missing if name not in (*IN_SYMBOL, "market_price")]
             if len(flags) == len(missing):
-                raise InputError(reason, f"Give {', '.join(flags)}.")
+                raise InputError(
+                    reason, f"Give {', '.join(flags)}{_OR_RENAME * ('volatility' in missing)}."
+                )
             raise InputError(
                 f"{reason}; its header is {str(self._names)[:200]}",
                 "Add or rename columns" + (f", and give {', '.join(flags)}." if flags else "."),
@@ -136,6 +144,10 @@ class Contents:
                 yield f"the column {header!r} is not used. Did you mean {meant!r}?"
 
     def _origin(self, name: str) -> str:
+        if name == "date" and "time" in self.roles:
+            return "from the columns {!r} and {!r}".format(
+                *(self._names[self.roles[n]] for n in ("date", "time"))
+            )
         if name in self.roles:
             return f"from the column {self._names[self.roles[name]]!r}"
         value = self.constants[name]

@@ -16,7 +16,7 @@ from equikern.tables.numbers import Numbers
 from equikern.tables.table import Column, Rows, Saved, Sheet, trimmed
 from equikern.workloads.binomial.batch import NUMBERS, SCHEDULES
 from equikern.workloads.binomial.files.schedules import FORMS, Schedules, read_schedules
-from equikern.workloads.binomial.files.times import ZONE, years_or_days
+from equikern.workloads.binomial.files.times import ZONE
 from equikern.workloads.binomial.files.words import WORDS
 
 FRACTIONS = {"rate": 0.25, "dividend_yield": 0.25, "volatility": 2.5}
@@ -24,7 +24,8 @@ FRACTIONS = {"rate": 0.25, "dividend_yield": 0.25, "volatility": 2.5}
 
 
 def flag_for(name: str) -> str:
-    return f"--{name.replace('_', '-').removesuffix('s' * (name in SCHEDULES))}"
+    singular = name.removesuffix("s") if name in SCHEDULES else name
+    return f"--{singular.replace('_', '-')}"
 
 
 @dataclass
@@ -88,17 +89,11 @@ def read_date(what: str, value: Any, saved: Saved) -> Moments:
 
 
 def _schedule(name: str, text: str, saved: Saved) -> Schedules:
-    column, numbers, dates = _alone(flag_for(name), text, saved)
-    schedule = read_schedules(
-        name,
-        column,
-        lambda times: years_or_days(times, numbers, dates),
-        lambda amounts: numbers.read(amounts).values,
-    )
+    schedule = read_schedules(name, *_alone(flag_for(name), text, saved))
     if schedule.malformed[0] or not schedule.lengths[0]:
         raise InputError(
             f"{flag_for(name)} is {text!r}",
-            f"Give {FORMS[name]}, with the time in years or as a date.",
+            f"Give {FORMS[name]}, with the time in years or as a date, and any amount in money.",
         )
     return schedule
 
@@ -109,6 +104,6 @@ def _alone(what: str, value: Any, saved: Saved) -> tuple[Column, Numbers, Dates]
     sheet = Sheet(source="", names=[what], batches=lambda: iter([Rows("", table, 0)]), rows=1)
     column = Column("", what, trimmed(table.column(0)), first=None)
     numbers = Numbers(sheet, None)
-    if saved.decimal and numbers.clues(column).either.any():
+    if saved.decimal and "," in str(value) and numbers.clues(column).either.any():
         numbers = Numbers(sheet, saved.decimal)
     return column, numbers, Dates(sheet, saved.date_order, ZONE)

@@ -18,8 +18,7 @@ _SURE = {
     "expiry": "expiry expiration expirationdate expirydate expiredate expdate exdate expires "
     "maturity maturitydate timetoexpiry timetoexpiration timetomaturity yearstoexpiry "
     "yearstomaturity ttm",
-    "date": "valuationdate quotedate asof asofdate pricingdate datadate quotedatetime "
-    "quotereadtime valuationtime",
+    "date": "valuationdate asof asofdate pricingdate quotedatetime quotereadtime",
     "rate": "rate interestrate riskfreerate riskfree",
     "dividend_yield": "dividendyield divyield",
     "volatility": "volatility sigma",
@@ -36,13 +35,14 @@ _POSSIBLE = {
     "right": "type kind side option flag",
     "spot": "underlying stock s0 s",
     "strike": "k",
-    "expiry": "exp years t tau dte daystoexpiry daystoexpiration daystomaturity days",
-    "date": "date quotetime timestamp datetime",
+    "expiry": "exp years t tau dte daystoexp daystoexpiry daystoexpiration daystomaturity days",
+    "date": "quotedate datadate date quotetime valuationtime timestamp datetime",
+    "time": "quotetime valuationtime time",
     "rate": "r rf interest",
     "dividend_yield": "q yield",
     "volatility": "impliedvolatility implvolatility impliedvol implvol iv ivol vol",
-    "premium": "mid midprice midpoint mark markprice optionprice premium price last lastprice "
-    "lastsale",
+    "premium": "mid midprice midpoint mark markprice optionprice premium last lastprice "
+    "lastsale price",
     "symbol": "symbol contract ticker option name",
     "exercise": "style type",
 }

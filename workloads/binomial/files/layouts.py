@@ -1,5 +1,6 @@
 """Recognises a file's layout, and unfolds calls and puts that stand side by side."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,9 @@ from equikern.core.errors import InputError
 from equikern.tables.numbers import looks_like_number
 from equikern.tables.table import Rows, Sheet
 from equikern.workloads.binomial.files.headings import POSSIBLE, SURE, read_heading, side_of
+
+_OF_YFINANCE = {"lasttradedate", "inthemoney", "contractsize"}
+_TITLE_CELL = r"^(?i:last|bid)\b"
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class Layout:
     sides: Sides | None = None
     volatility_unit: str | None = None
     """Of a number with no percent sign, if the layout has a rule."""
-    no_volatility: float = -1.0
+    no_volatility: float = -math.inf
     """Up to this, a volatility stands for none."""
     strike_scale: int = 1
     spot: str | None = None
@@ -66,7 +70,14 @@ class Layout:
 
         def batches() -> Iterator[Rows]:
             first = 0
-            for rows in map(sides.unfold, sheet.batches()):
+            for folded in sheet.batches():
+                if self.spot or self.date:
+                    folded.column(1).refuse(
+                        folded.column(1).matches(_TITLE_CELL),
+                        "so a second download seems to start there, with its own spot and date",
+                        "Keep each download in a file of its own.",
+                    )
+                rows = sides.unfold(folded)
                 yield replace(rows, first=first)
                 first += rows.table.num_rows
 
@@ -81,8 +92,11 @@ def recognise(sheet: Sheet) -> Layout:
         sides = _cboe_sides(sheet, keys)
         return Layout("Cboe", sides, "fraction", 0, 1, *_cboe_titles(sheet.titles))
     if {"exdate", "cpflag", "strikeprice"} <= found:
-        return Layout("OptionMetrics", volatility_unit="fraction", strike_scale=1000)
-    if "contractsymbol" in found and found & {"lasttradedate", "inthemoney", "contractsize"}:
+        return Layout(
+            "OptionMetrics", volatility_unit="fraction", no_volatility=0, strike_scale=1000
+        )
+    spelt = {name.strip().lower() for name in sheet.names}
+    if "contractsymbol" in found and ("contractsymbol" in spelt or found & _OF_YFINANCE):
         return Layout("yfinance", volatility_unit="fraction", no_volatility=1.1e-5)
     if "contractname" in found and any(key.startswith("lasttradedate") for key in found):
         return Layout("Yahoo Finance", volatility_unit="percent", no_volatility=0)

@@ -1,22 +1,19 @@
 """Reads schedules such as "0.25:1.5;2027-03-12:1.5": times, as years or dates, with any amounts."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from equikern.tables.dates import Moments
+from equikern.tables.dates import Dates, Moments
+from equikern.tables.numbers import Numbers
 from equikern.tables.table import Column, distinct, trimmed
-from equikern.workloads.binomial.files.times import CLOSE, OPEN, years_until
+from equikern.workloads.binomial.files.times import CLOSE, OPEN, years_or_days, years_until
 
 FORMS = {"dividends": "TIME:AMOUNT", "exercise_times": "TIME"}
 NEVER = 1e6
 """Years: after any expiry."""
-
-ReadTimes = Callable[[Column], tuple[np.ndarray, np.ndarray]]
-"""Gives years, and the days of the cells that are dates instead."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,11 @@ class Schedules:
 
         A date that has passed pays nothing, and allows no exercise before the next.
         """
-        telling = [self.starts, self.lengths, *(vars(valuation).values() if self.dated else ())]
+        telling = [
+            self.starts,
+            self.lengths,
+            *([valuation.days, valuation.seconds] if self.dated else []),
+        ]
         shared = all(np.unique(part[rows]).size <= 1 for part in telling)
         rows = rows[:1] if shared else rows
         starts, lengths = self.starts[rows, None], self.lengths[rows, None]
@@ -68,9 +69,7 @@ class Schedules:
         return table[0] if shared and len(table) else table
 
 
-def read_schedules(
-    name: str, column: Column, read_times: ReadTimes, read_amounts: Callable[[Column], np.ndarray]
-) -> Schedules:
+def read_schedules(name: str, column: Column, numbers: Numbers, dates: Dates) -> Schedules:
     texts, which = distinct(column.cells)
     lists = pc.split_pattern(texts, ";")
     items = trimmed(pa.chunked_array([lists.flatten()]))
@@ -84,8 +83,9 @@ def read_schedules(
         replace(column, cells=part, index=-2 * column.index - place - 1, first=None)
         for place, part in enumerate(parts)
     )
-    years, days = read_times(times)
-    entries = np.stack([years, *map(read_amounts, amounts)], axis=1)
+    years, days = years_or_days(times, numbers, dates)
+    money = [np.where(read.percent, np.nan, read.values) for read in map(numbers.read, amounts)]
+    entries = np.stack([years, *money], axis=1)
     unread = np.isnan(years) & np.isnan(days) | np.isnan(entries[:, 1:]).any(axis=1)
     lengths = np.bincount(owners, minlength=len(texts))
     malformed = np.bincount(owners, unread, len(texts)) > 0

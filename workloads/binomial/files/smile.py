@@ -73,7 +73,9 @@ class Smile:
         with whole_file(self._path) as stream:
             figure.savefig(stream, format=self._kind, dpi=130)
 
+        spots = self._points[:, 5]
         doubts = {
+            "spots that are far apart, as of several underlyings": spots.max() > 1.1 * spots.min(),
             f"only the first {MAX_POINTS:,} solved rows": self._offered > MAX_POINTS,
             f"only the first {MAX_LINES} expiries": len(expiries) > MAX_LINES,
             "only the first of the rows that share a right, a strike and an expiry": len(first)

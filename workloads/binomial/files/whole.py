@@ -9,14 +9,16 @@ import numpy as np
 import pyarrow as pa
 
 from equikern.core.errors import InputError, InputWarning, warn
+from equikern.core.residence import Residence
 from equikern.tables.opening import open_source
 from equikern.tables.table import Saved
-from equikern.workloads.binomial.batch import SCHEDULES
+from equikern.workloads.binomial.batch import SCHEDULES, check_batch
 from equikern.workloads.binomial.files.contents import DEFAULTS
 from equikern.workloads.binomial.files.given import read_given
 from equikern.workloads.binomial.files.reader import MEASURES, OptionReader, Terms
 from equikern.workloads.binomial.files.schedules import NEVER
 from equikern.workloads.binomial.files.work import check_given
+from equikern.workloads.binomial.method import check_method
 
 _ALWAYS = ("right", "spot", "strike", "expiry", "rate")
 _PER_ROW = ("dividend_yield", "exercise")
@@ -50,6 +52,8 @@ def _gathered(reader: OptionReader, batches: Sequence[Terms]) -> dict[str, Any]:
         return np.concatenate(parts)
 
     contents = reader.contents
+    for each in batches:
+        _refuse_unreadable(each)
     status = np.concatenate([each.status.as_array() for each in batches])
     sound = status == "ok"
     terms: dict[str, Any] = {n: whole(n) for n in (*_ALWAYS, *filter(contents.has, _PER_ROW))}
@@ -65,6 +69,16 @@ def _gathered(reader: OptionReader, batches: Sequence[Terms]) -> dict[str, Any]:
         "_terms": terms,
         "_measures": {name: whole(name) for name in MEASURES if contents.has(name)},
     }
+
+
+def _refuse_unreadable(terms: Terms) -> None:
+    arguments = {name: terms.values[name] for name in (*_ALWAYS, *_PER_ROW)}
+    arguments |= {"exercise": np.ravel(arguments["exercise"]), "volatility": np.asarray(0.0)}
+    if "exercise_times" in terms.schedules:
+        arguments["exercise_times"] = np.zeros(0)
+    method = check_method(1, "crr", None, "spot", "float64")
+    for fault in check_batch(arguments, Residence(), method, False).faults:
+        terms.status.refuse(np.asarray(fault.options), fault.argument, fault.requirement)
 
 
 def _setting(source: str, name: str, cells: np.ndarray) -> Any:

@@ -21,6 +21,7 @@ WORDS = {
         "bermudan": "bermudan",
     },
 }
+NOT_AVAILABLE = r"^(?i:#?n/?a|nan|null|none|\.)$"
 OCC_SYMBOL = r"[0-9]{6}[CPcp][0-9]{8}$"
 """From the right, since the root may be padded, end in a figure or have a prefix."""
 _LENGTH = 15

@@ -8,6 +8,8 @@ import warnings
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import equikern as ek
@@ -157,6 +159,8 @@ def test_a_flag_overrides_the_title(saved):
         (chains.yahoo, 7, "1,204.50%", 12.045),
         (chains.yahoo, 7, "34", 0.34),
         (chains.option_metrics, 7, "", None),
+        (chains.option_metrics, 7, "-99.99", None),
+        (chains.option_metrics, 7, ".", None),
     ],
 )
 def test_each_layout_s_own_volatilities(equikern, saved, layout, column, cell, volatility):
@@ -195,3 +199,25 @@ def test_what_is_no_symbol(saved):
     rows[1][0], rows[2][0] = "INV270231C01187500", "INV"
     chain = ek.read_options(saved(rows), **FLAGS)
     assert ["OCC symbol" in status for status in chain.status] == [True] * 2 + [False] * 6
+
+
+@every_layout
+def test_implied_feeds_price(equikern, saved, layout):
+    flags = [*(f"--{name}={value}" for name, value in FLAGS.items()), f"--steps={STEPS}"]
+    solved = saved(equikern("implied", saved(layout()), *flags)[1].encode())
+    rows = csv.DictReader(io.StringIO(equikern("price", solved, *flags)[1]))
+    assert [float(row["price"]) for row in rows] == pytest.approx(
+        [c.mid for c in contracts()], abs=0.0051
+    )
+
+
+def test_two_downloads_in_one_file_are_refused(saved):
+    with pytest.raises(ek.InputError, match=r"row 5, .* a second download"):
+        ek.read_options(saved(chains.cboe() * 2), rate=0)
+
+
+def test_parquet_of_string_views(tmp_path):
+    names, *rows = chains.side_by_side()
+    columns = [pa.array(map(str, cells), pa.string_view()) for cells in zip(*rows, strict=True)]
+    pq.write_table(pa.table(columns, names), tmp_path / "a")
+    assert_right(ek.read_options(tmp_path / "a", **FLAGS))

@@ -2,9 +2,12 @@
 
 import csv
 import datetime as dt
+import decimal
 import io
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import equikern as ek
@@ -117,6 +120,8 @@ def test_vol_is_volume_where_it_is_whole(file_of):
         ("Last,Mid,Bid", "9,8,1", 8),
         ("Last Price", "9", 9),
         ("Market Price,Bid,Ask", "9,1,2", 9),
+        ("market_price,bid,ask", "NA,1,2", 1.5),
+        ("Price~,Last", "100,9", 9),
         ("bid,ask", "0,0.05", 0.025),
         ("bid,ask", "0,0", np.nan),
         ("bid,ask", "-,2", np.nan),
@@ -135,6 +140,7 @@ def test_the_market_price(file_of, columns, cells, price):
         (",rate", "C,100,1,4", {"rate": None}, "row 1, column 'rate' .* looks like a percentage"),
         (",IV", "C,100,1,34", {}, 'looks like a percentage.* volatility_unit="percent"'),
         ("", "C,100,45", {}, "read as years. If it is days"),
+        ("", "C,100,03.2027", {}, "If it is a month, add the day"),
         ("", "C,77500,1", {}, "over 50 times above or below the spot"),
         ("", "C,100,2027-01-05", {"date": "2027-01-05"}, "give date= with a time of day"),
         (
@@ -222,3 +228,28 @@ def test_settings_that_differ_by_row_cannot_feed_one_call(file_of):
 def test_a_file_with_no_rows(file_of):
     options = ek.read_options(file_of(f"{HEADER},bid,ask,dividends"), **TERMS)
     assert ek.implied_volatility(**options, price=options.market_price).volatility.shape == (0,)
+
+
+def test_rows_that_cannot_be_read_have_a_status(file_of):
+    rows = ["xx,100,1,", "P,abc,1,", "P,100,-1,", "P,100,1,#N/A", "P,100,1,"]
+    options = ek.read_options(file_of(f"{HEADER},yield", *rows, "P,100,1,0"), **TERMS)
+    named = [status.split()[1] for status in options.status[:4]]
+    assert (named, options.status[4]) == (["right", "strike", "expiry", "dividend_yield"], "ok")
+
+
+def test_a_column_that_starts_empty_counts(file_of):
+    rows = [*["P,100,1,,"] * 1001, "P,100,1,5%,E"]
+    options = ek.read_options(file_of(f"{HEADER},yield,style", *rows), **TERMS)
+    assert (options["dividend_yield"][-1], options["exercise"][-1]) == (0.05, "european")
+
+
+def test_the_time_may_have_a_column_of_its_own(file_of):
+    file = file_of(f"{HEADER},Date,Time", "P,100,2027-01-05,2027-01-05,2:00 PM")
+    assert ek.read_options(file, **TERMS)["expiry"] == pytest.approx([2 * HOUR])
+
+
+def test_the_file_s_decimal_comma_is_for_its_text_alone(tmp_path):
+    columns = {"right": ["P"], "strike": [decimal.Decimal("85.000")], "expiry": ["1,250"]}
+    pq.write_table(pa.table(columns), tmp_path / "a")
+    options = ek.read_options(tmp_path / "a", spot=100, rate="4.125%", decimal="comma")
+    assert [options[name][0] for name in ("strike", "expiry", "rate")] == [85, 1.25, 0.04125]
