@@ -105,11 +105,13 @@ def main():
         print(f"| in | out | seconds for {count:,} | peak MiB | peak MiB for {GROWTH * count:,} |")
         print(f"| --- | --- | --- | --- | --- |\n| numpy arrays | | {pricing:.2f} | | |")
         for file, kind in cases[: settings.only]:
-            (seconds, peak), (_, later) = (
-                measure(folder / f"{copies}-{file}", folder / f"out.{kind}")
-                for copies in (1, GROWTH)
-            )
+            out = folder / f"out.{kind}"
+            seconds, peak = np.median([measure(folder / f"1-{file}", out) for _ in range(3)], 0)
+            _, later = measure(folder / f"{GROWTH}-{file}", out)
             print(f"| {file} | {kind} | {seconds:.2f} | {peak:.0f} | {later:.0f} |", flush=True)
+        (folder / "row.csv").write_text("right,strike,expiry,volatility\nput,100,1,0.2")
+        seconds, peak = measure(folder / "row.csv", folder / "out.csv")
+        print(f"| one row | csv | {seconds:.2f} | {peak:.0f} | |")
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ MAX_ROW_BYTES = 2**24
 _SEPARATORS = ";\t,|"
 """Of two that fit equally well the earlier wins: a comma may be a number's, and a bar a text's."""
 _SAMPLE_BYTES = 2**20
+_ASCII_AS_IS = ("utf-8", "cp1252")
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -93,7 +94,9 @@ class _Text:
             except OSError as error:
                 raise InputError(f"cannot read {self.source}: {error.strerror}") from None
             offset += len(raw)
-            if chunk := decoder.decode(raw, final=not raw).encode().removeprefix(mark):
+            as_is = self.encoding in _ASCII_AS_IS and raw.isascii() and not decoder.getstate()[0]
+            chunk = raw if as_is else decoder.decode(raw, final=not raw).encode().removeprefix(mark)
+            if chunk:
                 yield chunk
             if not raw:
                 return
