@@ -46,7 +46,7 @@ def seconds_to_stop(backend):
         flags = f"--spot 100 --rate 0.05 --volatility 0.2 --steps 100000 --backend {backend}"
         command = [sys.executable, "-m", "equikern", "price", file, *flags.split()]
         with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
-            process.stderr.readline()  # the first line of progress
+            next(line for line in process.stderr if line.startswith(b"pricing"))
             time.sleep(2)
             start = time.perf_counter()
             process.send_signal(signal.SIGINT)

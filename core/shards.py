@@ -3,11 +3,18 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
+from equikern.core.errors import InputError
+
 Progress: TypeAlias = Callable[[int, int], object]
 """Called with the number of items done, and their total."""
 
 SHARD_SECONDS = 0.25
 """Long enough to hide the cost of a shard's set-up, short enough to feel responsive."""
+
+
+def check_progress(progress: object) -> None:
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress is {progress!r}", "Give a function of (done, total).")
 
 
 def shard_size(count: int, seconds: float, most: int) -> int:

@@ -143,7 +143,7 @@ def _records(lines: Sequence[str], separator: str) -> tuple[list[list[str]], lis
 
 def _find_separator(lines: Sequence[str], saved: Saved, is_header: IsHeader | None) -> str:
     lines = [re.sub(",\t+", ",", line) for line in lines[saved.skip_lines :]]  # padding
-    unquoted = re.sub(r'(?<![^,;\t|\r\n])"(?:[^"]|"")*+"', "text", "".join(lines))
+    unquoted = re.sub(r'(?<![^,;\t|\r\n])"(?>(?:[^"]|"")*)"', "text", "".join(lines))
     unquoted_lines = re.split("[\r\n]+", unquoted)
 
     def merit(separator: str) -> tuple[bool, int]:
@@ -208,12 +208,13 @@ class _Parser:
         if b'"' not in content or self._lines_are_rows(np.frombuffer(content, np.uint8, end)):
             return end
         edge = re.escape(self.separator).encode() + rb"\r\n"
+        # Atomic groups, since Python before 3.11.5 gets possessive ones wrong.
         rows = re.compile(
-            rb"""(?:(?: [^"\r\n]++
-                      | (?<=[^%b])"
-                      | "[^"\r\n]*+(?:""[^"\r\n]*+)*+"
-                      | "[^"]*+(?:""[^"]*+)*+"(?=[%b])
-                    )*+[\r\n])*+"""
+            rb"""(?:(?>(?: [^"\r\n]++
+                         | (?<=[^%b])"
+                         | "(?>(?:[^"\r\n]++|"")*)"
+                         | "(?>(?:[^"]++|"")*)"(?=[%b])
+                       )*)[\r\n])*"""
             % (edge, edge),
             re.VERBOSE,
         ).match(content, 0, stop)

@@ -113,6 +113,17 @@ def equikern(monkeypatch, capsys):
 
 
 @pytest.fixture
+def file_of(tmp_path):
+    """Makes a CSV file of some lines."""
+
+    def write(*lines):
+        (tmp_path / "options.csv").write_text("\n".join(lines), encoding="utf-8")
+        return tmp_path / "options.csv"
+
+    return write
+
+
+@pytest.fixture
 def configure(tmp_path, monkeypatch):
     """Makes some text the user's plugins.toml."""
 

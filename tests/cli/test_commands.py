@@ -20,15 +20,6 @@ ROW = "put,100,100,1,0.05,0.2"
 COMMAND = [sys.executable, "-m", "equikern"]
 
 
-@pytest.fixture
-def file_of(tmp_path):
-    def write(*lines):
-        (tmp_path / "options.csv").write_text("\n".join(lines), encoding="utf-8")
-        return tmp_path / "options.csv"
-
-    return write
-
-
 def rows_of(output):
     return list(csv.DictReader(io.StringIO(output)))
 
@@ -169,6 +160,13 @@ def test_dividend_times_that_look_like_days_get_a_warning(equikern, file_of):
     file = file_of(HEADER, ROW)
     assert "Their times are in years" in equikern("price", file, "--dividend", "30:2")[2]
     assert "warning" not in equikern("price", file, "--dividend", "1:2", "--dividend", "2:2")[2]
+
+
+def test_exercise_times_for_no_row_get_a_warning(equikern, file_of):
+    for exercise, warned in (("european", True), ("bermudan", False)):
+        file = file_of(f"{HEADER},exercise", f"{ROW},american", f"{ROW},{exercise}")
+        status, _, errors = equikern("price", file, "--exercise-time", 0.5)
+        assert (status, "no row is Bermudan" in errors) == (0, warned)
 
 
 def test_a_file_with_no_rows(equikern, file_of):

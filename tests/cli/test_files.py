@@ -24,15 +24,6 @@ COMMAND = [sys.executable, "-m", "equikern"]
 FLAGS = ["--spot=100", "--rate=5%", "--volatility=20%", "--steps=20"]
 
 
-@pytest.fixture
-def file_of(tmp_path):
-    def write(*lines):
-        (tmp_path / "in.csv").write_text("\n".join(lines), encoding="utf-8")
-        return tmp_path / "in.csv"
-
-    return write
-
-
 def on_a_terminal(*arguments, columns=80):
     ours, theirs = pty.openpty()
     environment = os.environ | {"COLUMNS": str(columns)}
@@ -85,8 +76,8 @@ def test_parquet_keeps_its_types_on_the_way_through(equikern, tmp_path):
     back = pq.read_table(tmp_path / "out.parquet")
     assert back.select(range(4)).to_pylist() == table.to_pylist()
     assert back.schema.types[:3] == table.schema.types[:3]
-    (tmp_path / "in.csv").write_text("right,strike,expiry\nput,100,0.1")
-    (plain,) = json.loads(equikern("price", tmp_path / "in.csv", *FLAGS, "--format=json")[1])
+    (tmp_path / "options.csv").write_text("right,strike,expiry\nput,100,0.1")
+    (plain,) = json.loads(equikern("price", tmp_path / "options.csv", *FLAGS, "--format=json")[1])
     assert back["price"].to_pylist() == [plain["price"], None]
 
 
@@ -121,7 +112,7 @@ def test_a_fault_late_in_the_file_leaves_the_old_output(
     status, _, errors = equikern("price", file, *FLAGS, "--out", tmp_path / name)
     assert (status, (tmp_path / name).read_text()) == (2, "old")
     assert "row 21 " in errors
-    assert sorted(os.listdir(tmp_path)) == ["in.csv", name]
+    assert sorted(os.listdir(tmp_path)) == sorted(["options.csv", name])
 
 
 def test_text_stays_text(equikern, file_of):
@@ -190,7 +181,7 @@ def test_a_smile_says_what_it_leaves_out(equikern, file_of, tmp_path, monkeypatc
         ("--plot a.bmp", "Use .png, .svg or .pdf"),
         ("--plot absent/a.png", "cannot write"),
         ("--plot a.png --out a.png --format csv", "--plot would replace a.png"),
-        ("--out in.csv", "--out would replace in.csv"),
+        ("--out options.csv", "--out would replace options.csv"),
         ("--out a.parquet --format csv", "named as Parquet"),
         ("--plot a.png", "equikern[plot]"),
     ],
@@ -199,7 +190,7 @@ def test_refusals_come_before_any_work(equikern, file_of, tmp_path, monkeypatch,
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(smile, "find_spec", lambda name: None)
     status, output, errors = equikern("implied", file_of("x").name, *flags.split())
-    assert (status, output, os.listdir(tmp_path)) == (2, "", ["in.csv"])
+    assert (status, output, os.listdir(tmp_path)) == (2, "", ["options.csv"])
     assert message in errors
 
 

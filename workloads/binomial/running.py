@@ -15,7 +15,7 @@ from equikern.core.devices import Array, Device
 from equikern.core.engines import Engine, working_on
 from equikern.core.errors import AccuracyWarning, InputError, warn
 from equikern.core.residence import locate
-from equikern.core.shards import Progress, run_shards, shard_size
+from equikern.core.shards import Progress, check_progress, run_shards, shard_size
 from equikern.workloads.binomial.arguments import Fault
 from equikern.workloads.binomial.batch import NUMBERS, SCHEDULES, Batch, Extremes, check_batch
 from equikern.workloads.binomial.coarseness import CoarseRows, might_be_coarse
@@ -95,8 +95,7 @@ def run_batch(
 ) -> Outcome:
     if not isinstance(errors, str) or errors not in ("raise", "nan"):
         raise InputError(f"errors is {errors!r}", 'Give "raise" or "nan".')
-    if progress is not None and not callable(progress):
-        raise InputError(f"progress is {progress!r}", "Give a function of (done, total).")
+    check_progress(progress)
     setting = current_setting(backend)
     residence = locate({n: v for n, v in arguments.items() if v is not None}, setting.registry)
     batch = check_batch(arguments, residence, method, task.always_smooths or bool(method.refine))

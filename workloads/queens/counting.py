@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from equikern.core.context import current_setting
-from equikern.core.errors import InputError
-from equikern.core.shards import Progress
+from equikern.core.shards import Progress, check_progress
 from equikern.workloads.queens.puzzle import check_puzzle
 from equikern.workloads.queens.running import count_solutions
 
@@ -41,6 +40,5 @@ def count_queens(
     2
     """
     puzzle = check_puzzle(n, placed, blocked, fundamental)
-    if progress is not None and not callable(progress):
-        raise InputError(f"progress is {progress!r}", "Give a function of (done, total).")
+    check_progress(progress)
     return count_solutions(puzzle, current_setting(backend), progress).count

@@ -13,7 +13,7 @@ from equikern.core.engines import Engine, working_on
 from equikern.core.errors import EquikernError, InputError
 from equikern.core.reduce import MAX_LENGTH
 from equikern.core.residence import locate
-from equikern.core.shards import Progress
+from equikern.core.shards import Progress, check_progress
 from equikern.workloads.reduce.conversion import on_host
 from equikern.workloads.reduce.layout import Box, Layout, boxes, piece_shape
 from equikern.workloads.reduce.source import Source
@@ -33,8 +33,7 @@ _RUN = 2**11
 def open_sources(
     arguments: dict[str, object], setting: Setting, progress: Progress | None
 ) -> list[Source]:
-    if progress is not None and not callable(progress):
-        raise InputError(f"progress is {progress!r}", "Give a function of (done, total).")
+    check_progress(progress)
     residence, borrow = locate(arguments, setting.registry), None
     if residence.device:
         try:

@@ -89,8 +89,8 @@ def recognise(sheet: Sheet) -> Layout:
     keys = [read_heading(name).key for name in sheet.names]
     found = set(keys)
     if {"calls", "puts", "strike"} <= found:
-        sides = _cboe_sides(sheet, keys)
-        return Layout("Cboe", sides, "fraction", 0, 1, *_cboe_titles(sheet.titles))
+        sides, (spot, date) = _cboe_sides(sheet, keys), _cboe_titles(sheet.titles)
+        return Layout("Cboe", sides, "fraction", no_volatility=0, spot=spot, date=date)
     if {"exdate", "cpflag", "strikeprice"} <= found:
         return Layout(
             "OptionMetrics", volatility_unit="fraction", no_volatility=0, strike_scale=1000
@@ -128,8 +128,7 @@ def _cboe_titles(titles: Sequence[Sequence[str]]) -> tuple[str | None, str | Non
     for title in titles:
         first, second, *_ = (cell.strip() for cell in [*title, ""])
         if last := re.fullmatch(r"last: *(.+)", second, re.IGNORECASE):
-            # No spreadsheet rewrites a number inside text, so a comma there marks thousands.
-            spot = last[1].replace(",", "") if "." in last[1] else last[1]
+            spot = last[1]
         elif first.endswith(")") and looks_like_number(second):
             spot = second
         elif second.lower().startswith("bid"):

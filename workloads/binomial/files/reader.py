@@ -58,7 +58,8 @@ class OptionReader:
         self._fields = Fields(self.sheet, source.saved, contents)
         self.dated = not contents.has("date") and self._has_dates(first)
         """Whether any row so far has needed the date of valuation."""
-        contents.require(*["date"] * self.dated, *sought * self._needs_measure)
+        self._any_bermudan = False
+        contents.require(*(["date"] if self.dated else []), *([measure] if measure else []))
         self.batches: Iterator[Terms] = map(self._terms, itertools.chain([first], rows))
 
     @property
@@ -77,7 +78,14 @@ class OptionReader:
     def warnings(self) -> list[str]:
         """What may be a mistake, so far."""
         contents = self.contents
-        return [*contents.given.warnings, *contents.unused_columns(), *self._fields.doubts.values()]
+        found = [
+            *contents.given.warnings,
+            *contents.unused_columns(),
+            *self._fields.doubts.values(),
+        ]
+        if "exercise_times" in self._constants and not self._any_bermudan:
+            found.append("--exercise-time is not used, since no row is Bermudan")
+        return found
 
     def _has_dates(self, rows: Rows) -> bool:
         _, days = self._expiries(rows, self._symbols(rows), Statuses(rows.table.num_rows))
@@ -161,9 +169,10 @@ class OptionReader:
         for name, schedule in terms.schedules.items():
             status.refuse(schedule.malformed, name, f"{FORMS[name]};... in years or dates")
             status.refuse(schedule.lengths > MAX_EVENTS, name, f"{MAX_EVENTS} or fewer")
+        bermudan = terms.values["exercise"] == "bermudan"
+        self._any_bermudan |= bool(np.any(bermudan))
         if "exercise_times" in self._roles:
             listed = terms.schedules["exercise_times"].lengths > 0
-            bermudan = terms.values["exercise"] == "bermudan"
             status.refuse(
                 listed & ~bermudan, "exercise", "'bermudan', where there are exercise_times"
             )

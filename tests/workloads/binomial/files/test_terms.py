@@ -20,15 +20,6 @@ HOUR = 1 / 24 / 365
 
 
 @pytest.fixture
-def file_of(tmp_path):
-    def write(*lines):
-        (tmp_path / "options.csv").write_text("\n".join(lines), encoding="utf-8")
-        return tmp_path / "options.csv"
-
-    return write
-
-
-@pytest.fixture
 def priced(equikern):
     def run(file, *flags):
         _, output, errors = equikern("price", file, *FLAGS, *flags)
