@@ -238,22 +238,23 @@ def _find_all(
 
 
 def _check_totals(table: pa.Table, picked: Picked, path: str) -> None:
-    """Of the first row that has such a label."""
-    found = [
-        (row, column[row].as_py().strip())
-        for column in table.columns
-        if (row := pc.index(pc.match_substring_regex(column, _TOTAL), True).as_py()) >= 0
-    ]
-    if not found:
-        return
-    row, label = min(found)
-    own_group = picked.keys is not None and picked.keys.cells[row].as_py() == label
-    if not own_group and any(_sums_others(values, row) for values in picked.numbers):
-        raise InputError(
-            f"row {row + 1:,} of {path} is labelled {label!r}, and sums the rows above or below it",
-            "Delete it, or they would be counted twice.",
+    """Of the first row that has such a label, and of the last."""
+    labels: dict[int, str] = {}
+    for column in table.columns:
+        rows = np.flatnonzero(np.asarray(pc.match_substring_regex(column, _TOTAL), bool)).tolist()
+        labels |= {row: column[row].as_py().strip() for row in rows[:1] + rows[-1:]}
+    for row in sorted({min(labels), max(labels)}) if labels else ():
+        label = labels[row]
+        own_group = picked.keys is not None and picked.keys.cells[row].as_py() == label
+        if not own_group and any(_sums_others(values, row) for values in picked.numbers):
+            raise InputError(
+                f"row {row + 1:,} of {path} is labelled {label!r}, and sums the rows above or "
+                "below it",
+                "Delete it, or they would be counted twice.",
+            )
+        picked.notes.append(
+            f"row {row + 1:,} has the label {label!r}, and is counted like any other"
         )
-    picked.notes.append(f"row {row + 1:,} has the label {label!r}, and is counted like any other")
 
 
 def _sums_others(values: np.ndarray, row: int) -> bool:

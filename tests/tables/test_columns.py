@@ -149,6 +149,7 @@ def test_a_first_line_of_numbers_is_never_guessed_at(from_csv):
         ("k,,b\nx,1,2\ny,NA,NA", "column 2 of .* has numbers and no name"),
         ("k,x\na,0.1\nb,0.2\nTOTAL,0.3", "row 3 of .* is labelled 'TOTAL', and sums the rows"),
         ("k,x\na,1\nb,2\nTotal,3\nSource: us,", "row 3 of .* is labelled 'Total'"),
+        ("k,x\na,1\nSum,5\nTotal,6", "row 3 of .* is labelled 'Total'"),
         ("k,x\nTotal,3\na,1\nb,2", "row 1 of .* is labelled 'Total'"),
         ("a b\n1 200\n3 400", "separated by spaces"),
         ("x,x\n1,2", "two columns called 'x'"),
