@@ -98,14 +98,14 @@ def check_writable(path: Path) -> None:
 
 
 def check_distinct(flag: str, path: Path | None, other: Path | None) -> None:
-    if path and other and str(other) != "-":
-        both = path.is_file() and other.is_file()
-        if (
-            path.samefile(other)
-            if both
-            else not path.exists() and path.resolve() == other.resolve()
-        ):
-            raise InputError(f"{flag} would replace {other}", "Name another file.")
+    if path is None or other is None or str(other) == "-":
+        return
+    if path.exists():
+        same = path.is_file() and other.is_file() and path.samefile(other)
+    else:
+        same = path.resolve() == other.resolve()
+    if same:
+        raise InputError(f"{flag} would replace {other}", "Name another file.")
 
 
 def _is_terminal() -> bool:

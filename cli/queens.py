@@ -1,6 +1,7 @@
 """`equikern queens`."""
 
 import re
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -9,7 +10,7 @@ from equikern.cli.flags import BackendOption, FormatOption
 from equikern.cli.output import Output
 from equikern.cli.progress import Forecaster, run_with_progress
 from equikern.cli.terminal import note
-from equikern.core.context import current_setting, use
+from equikern.core.context import current_setting
 from equikern.core.errors import InputError
 from equikern.core.options import parse_options
 from equikern.workloads.queens.puzzle import Square, check_puzzle
@@ -55,9 +56,8 @@ def queens(
         "threads": threads,
         "work_group": None if work_group is None else _group(work_group),
     }
-    parse_options(options, "the command line")
-    with use(None, **options):
-        setting = current_setting(backend)
+    overrides = parse_options(options, "the command line")
+    setting = replace(current_setting(backend), overrides=overrides)
     counted = run_with_progress(
         lambda progress: count_solutions(puzzle, setting, progress), Forecaster("counting")
     )

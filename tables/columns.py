@@ -14,7 +14,7 @@ from equikern.tables.headers import holds_data
 from equikern.tables.numbers import Numbers, currencies
 from equikern.tables.opening import Source
 from equikern.tables.parquet import ParquetColumns, is_numeric, is_textual
-from equikern.tables.table import Column, Rows, Saved, Sheet, is_text
+from equikern.tables.table import Column, Rows, Saved, Sheet, is_text, matches
 
 MAX_TEXT_FILE_BYTES = 2**30
 
@@ -209,12 +209,12 @@ def _plain(reader: Numbers, column: Column) -> Column:
 
 def _find(path: str, known: Sequence[str], name: str) -> str:
     """The file's spelling of a name. Letter case counts only where it tells two columns apart."""
-    matches = [each for each in known if each == name] or [
+    found = [each for each in known if each == name] or [
         each for each in known if each.casefold() == name.casefold()
     ]
-    if len(matches) > 1:
+    if len(found) > 1:
         raise InputError(f"{path} has two columns called {name!r}", "Rename one.")
-    if not matches:
+    if not found:
         folded = {each.lower(): each for each in known}
         meant = nearest(name, folded)
         raise InputError(
@@ -223,7 +223,7 @@ def _find(path: str, known: Sequence[str], name: str) -> str:
             + f"It has {', '.join(map(repr, known))[:400]}."
             + f" {_HEADER_FIRST}" * (known.count("") > 1),
         )
-    return matches[0]
+    return found[0]
 
 
 def _find_all(
@@ -241,7 +241,7 @@ def _check_totals(table: pa.Table, picked: Picked, path: str) -> None:
     """Of the first row that has such a label, and of the last."""
     labels: dict[int, str] = {}
     for column in table.columns:
-        rows = np.flatnonzero(np.asarray(pc.match_substring_regex(column, _TOTAL), bool)).tolist()
+        rows = np.flatnonzero(matches(column, _TOTAL)).tolist()
         labels |= {row: column[row].as_py().strip() for row in rows[:1] + rows[-1:]}
     for row in sorted({min(labels), max(labels)}) if labels else ():
         label = labels[row]

@@ -56,7 +56,8 @@ class Dates(Convention):
         """The indices of the columns that have shown a time of day."""
 
     def usual(self, cell: str) -> str | None:
-        return usual_order(cell)
+        """Those who write 03.04.2027 put the day first."""
+        return "dmy" if re.search(r"\d\. ?\d+\. ?\d", cell) else None
 
     def clues(self, column: Column) -> Clues:
         texts, which = distinct(column.cells)
@@ -88,11 +89,6 @@ class Dates(Convention):
         if timed.any():
             self._timed.add(column.index)
         return Moments(days, seconds if column.index in self._timed else np.full_like(days, np.nan))
-
-
-def usual_order(text: str) -> str | None:
-    """Those who write 03.04.2027 put the day first."""
-    return "dmy" if re.search(r"\d\. ?\d+\. ?\d", text) else None
 
 
 @functools.lru_cache(2**14)

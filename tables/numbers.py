@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from equikern.tables.conventions import Clues, Convention
-from equikern.tables.table import Column, Sheet, distinct, is_text, joined
+from equikern.tables.table import Column, Sheet, distinct, is_text, joined, matches
 
 DECIMAL = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 DASHES = "^[-\u2013\u2014]{1,2}$"
@@ -79,35 +79,42 @@ class Numbers(Convention):
 
     def plain(self, column: Column) -> Column:
         """With each number written as -1234.5, exactly; any other cell stays as it is."""
-        return self._plain(column)[0]
+        if bare := self._bare(column):
+            return replace(column, cells=bare[0])
+        texts, which, _ = self._rewritten(column)
+        return replace(
+            column, cells=pa.chunked_array([texts.take(pa.array(which, mask=column.empty))])
+        )
 
     def read(self, column: Column) -> Parsed:
         empty, percent = column.empty, np.zeros(len(column.cells), bool)
-        if is_text(column.cells.type):
-            column, percent, values = self._plain(column)
-            if values is None:
-                texts, which = distinct(column.cells)
-                empty = empty | _matches(texts, DASHES)[which]
-                values = parse_plain(texts)[which]
-        else:
+        if not is_text(column.cells.type):
             values = _widened(column.cells)
             empty = empty | np.isnan(values)
+        elif bare := self._bare(column):
+            _, values = bare
+        else:
+            texts, which, signed = self._rewritten(column)
+            values, percent = _parse_plain(texts)[which], signed[which]
+            empty = empty | matches(texts, DASHES)[which]
         return Parsed(np.where(np.isfinite(values), values, np.nan), empty, percent)
 
-    def _plain(self, column: Column) -> tuple[Column, np.ndarray, np.ndarray | None]:
-        """Also where there was a percent sign; and the values, if they came for free."""
+    def _bare(self, column: Column) -> tuple[pa.ChunkedArray, np.ndarray] | None:
+        """Once the mark is known, bare numbers need no pattern: their plain text, and values."""
         cells, way = column.cells, self.settled(column)
-        no_percent = np.zeros(len(cells), bool)
-        # Once the mark is known, a column of bare numbers needs no pattern.
-        if way == "point" or not pc.any(pc.match_substring(cells, ".")).as_py():
-            bare = pc.replace_substring(cells, ",", ".") if way == "comma" else cells
-            if (values := _cast(bare)) is not None:
-                return replace(column, cells=bare), no_percent, values
-        texts, which = distinct(cells)
+        if way != "point" and pc.any(pc.match_substring(cells, ".")).as_py():
+            return None
+        bare = pc.replace_substring(cells, ",", ".") if way == "comma" else cells
+        values = _cast(bare)
+        return None if values is None else (bare, values)
+
+    def _rewritten(self, column: Column) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+        """The distinct cells made plain; which of them each cell is; and which had a %."""
+        texts, which = distinct(column.cells)
         fits = self._fits(texts)
         way = self.way_of(column, self._clues(texts, which, fits)) or "point"
         (other,) = fits.keys() - {way}
-        if self._of_workbook and (typed := fits[way] & fits[other] & _matches(texts, ",")).any():
+        if self._of_workbook and (typed := fits[way] & fits[other] & matches(texts, ",")).any():
             self.tell(column, way, texts[int(typed.argmax())].as_py())
         if (misfits := fits[other] & ~fits[way]).any() and not self._told_of_misfits:
             self._told_of_misfits = True
@@ -115,22 +122,21 @@ class Numbers(Convention):
                 f"{column.describe(int(misfits[which].argmax()))}, which is no number with "
                 f"{self.ways[way]}. If the file has {self.ways[other]}, give --decimal {other}"
             )
-        percent = fits[way] & _matches(texts, "%")
+        percent = fits[way] & matches(texts, "%")
         # What is plain, but in the other way, must not pass for plain.
-        kept = pc.if_else(misfits & _matches(texts, DECIMAL), joined(texts, "?"), texts)
+        kept = pc.if_else(misfits & matches(texts, DECIMAL), joined(texts, "?"), texts)
         written = pc.if_else(fits[way], _undressed(texts, _MARKS[way], percent), kept)
-        plain = pa.chunked_array([written.take(pa.array(which, mask=column.empty))])
-        return replace(column, cells=plain), percent[which], None
+        return written, which, percent
 
     @staticmethod
     def _fits(texts: pa.Array) -> dict[str, np.ndarray]:
-        return {way: _matches(texts, grammar) for way, grammar in _GRAMMARS.items()}
+        return {way: matches(texts, grammar) for way, grammar in _GRAMMARS.items()}
 
     @staticmethod
     def _clues(texts: pa.Array, which: np.ndarray, fits: dict[str, np.ndarray]) -> Clues:
         point, comma = fits["point"], fits["comma"]
-        either = point & comma & _matches(texts, "[.,]")
-        pure = (point | comma | _matches(texts, f"^$|{DASHES}")).all()
+        either = point & comma & matches(texts, "[.,]")
+        pure = (point | comma | matches(texts, f"^$|{DASHES}")).all()
         only = {"point": (point & ~comma)[which], "comma": (comma & ~point)[which]}
         return Clues(only, either[which], bool(pure))
 
@@ -141,7 +147,7 @@ def currencies(column: Column) -> list[str]:
     return list(pc.unique(pc.struct_field(found, "sign")).drop_null().to_pylist())
 
 
-def parse_plain(texts: pa.Array) -> np.ndarray:
+def _parse_plain(texts: pa.Array) -> np.ndarray:
     """Plain decimal numbers as float64, with NaN for any other text."""
     plain = pc.if_else(pc.match_substring_regex(texts, DECIMAL), texts, "nan")
     return np.asarray(plain.cast(pa.float64()))
@@ -171,7 +177,3 @@ def _cast(cells: pa.ChunkedArray) -> np.ndarray | None:
         return np.asarray(cells.cast(pa.float64()))
     except pa.ArrowInvalid:
         return None
-
-
-def _matches(texts: pa.Array, pattern: str) -> np.ndarray:
-    return np.asarray(pc.match_substring_regex(texts, pattern), bool)

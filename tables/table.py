@@ -84,8 +84,7 @@ class Column:
 
     def matches(self, pattern: str, empty: bool = False) -> np.ndarray:
         """For each cell of text; `empty` is the answer for an empty one."""
-        found = pc.match_substring_regex(self.cells, pattern).fill_null(empty)
-        return np.asarray(found, bool)
+        return matches(self.cells, pattern, empty)
 
     @property
     def empty(self) -> np.ndarray:
@@ -139,6 +138,11 @@ class Sheet:
 
 def is_text(kind: pa.DataType) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
+def matches(texts: pa.Array | pa.ChunkedArray, pattern: str, empty: bool = False) -> np.ndarray:
+    """`empty` is the answer for a null."""
+    return np.asarray(pc.match_substring_regex(texts, pattern).fill_null(empty), bool)
 
 
 def trimmed(text: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from equikern.tables.numbers import ANY_NUMBER
-from equikern.tables.table import is_text, joined
+from equikern.tables.table import is_text, joined, matches
 
 _FORMULA = r"^([\t\r]|\s*[-+=@])"
 _FORMULA_STARTS = np.isin(np.arange(256), list(b"\t\r\n -+=@"))
@@ -28,8 +28,7 @@ def for_csv(cells: pa.Array) -> pa.Array:
         return texts
     content, starts = _content(texts)
     if _FORMULA_STARTS[content[starts[starts < len(content)]]].any():
-        risky = pc.match_substring_regex(texts, _FORMULA)
-        texts = _mended(texts, np.asarray(risky, bool), _defused)
+        texts = _mended(texts, matches(texts, _FORMULA), _defused)
     raw = content.tobytes()
     if any(mark.encode() in raw for mark in _QUOTED_IN_CSV):
         special = pc.match_substring_regex(texts, f"[{_QUOTED_IN_CSV}]")
@@ -47,8 +46,7 @@ def for_json(cells: pa.Array) -> pa.Array:
         texts = pc.if_else(pc.match_substring(texts, "n"), joined('"', texts, '"'), texts)
     elif not _holds_numbers(kind):
         if _ESCAPED_IN_JSON[_content(texts)[0]].any():
-            special = pc.match_substring_regex(texts, r'[\x00-\x1f"\\]').fill_null(False)
-            texts = _mended(texts, np.asarray(special, bool), _escaped)
+            texts = _mended(texts, matches(texts, r'[\x00-\x1f"\\]'), _escaped)
         texts = joined('"', texts, '"')
     return texts.fill_null("null")
 

@@ -55,11 +55,11 @@ def read_given(typed: Mapping[str, Any], saved: Saved, volatility_unit: str | No
             given.values[name] = read_date(flag, value, saved)
         elif name in SCHEDULES:
             given.values[name] = _schedule(name, value, saved)
+        elif isinstance(value, str):
+            word = value.strip().lower()
+            given.values[name] = WORDS.get(name, {}).get(word, word)
         else:
-            word = value.strip().lower() if isinstance(value, str) else value
-            given.values[name] = (
-                WORDS.get(name, {}).get(word, word) if isinstance(word, str) else word
-            )
+            given.values[name] = value
     return given
 
 

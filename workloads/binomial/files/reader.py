@@ -99,11 +99,12 @@ class OptionReader:
             status.fail(np.array([row]), f"invalid: {cells} under a header of {self._width}")
         for name in ("right", "exercise", "tree", "refine", "dividend_model"):
             values[name] = self._fields.words(rows, name)
-        for name in ("spot", "strike", "rate", "dividend_yield", "steps"):
+        for name in ("spot", "rate", "dividend_yield", "steps"):
             values[name] = self._fields.number(rows, name)[0]
-        values["strike"] = values["strike"] / self.contents.layout.strike_scale
+        strike, no_strike = self._fields.number(rows, "strike")
+        values["strike"] = strike / self.contents.layout.strike_scale
         if "symbol" in self._roles:
-            self._complete_from(symbols, terms)
+            self._complete_from(symbols, terms, no_strike)
         years, terms.expiry_days = self._expiries(rows, symbols, status)
         self._read_schedules(terms)
         self._count_years(terms, years)
@@ -119,15 +120,13 @@ class OptionReader:
         nothing = np.full(rows.table.num_rows, np.nan)
         return Symbols(np.asarray(""), nothing, nothing)
 
-    def _complete_from(self, symbols: Symbols, terms: Terms) -> None:
+    def _complete_from(self, symbols: Symbols, terms: Terms, no_strike: np.ndarray) -> None:
         """A cell of its own comes first, and must agree with the symbol."""
         values, status, known = terms.values, terms.status, ~np.isnan(symbols.day)
         if not all(name in self._roles for name in IN_SYMBOL):
             status.refuse(~known, "the symbol", "an OCC symbol, such as XYZ261218C00077500")
         right = np.where(values["right"] == "", symbols.right, values["right"])
-        strike = np.where(
-            self._fields.number(terms.rows, "strike")[1], symbols.strike, values["strike"]
-        )
+        strike = np.where(no_strike, symbols.strike, values["strike"])
         status.refuse(known & (right != symbols.right), "right", "that of the symbol")
         # A page may round the strike to cents.
         status.refuse(
