@@ -10,6 +10,7 @@ import time
 import warnings
 
 import numpy as np
+from opencl_arrays import to_opencl
 from price import first, race, waited
 from standard_batch import COUNT, STEPS, convert_arrays, standard_batch
 
@@ -48,6 +49,13 @@ def jobs(batch, xp, steps=STEPS):
     }
 
 
+def european_in_place(batch):
+    batch = convert_arrays(batch, to_opencl)
+    runs = (lambda: ek.price(**batch, exercise="european"), lambda: ek.price(**batch))
+    european, plain = (race({"": run}, time.perf_counter, 31)[""][0] for run in runs)
+    return f"{european / plain:.2f}"
+
+
 def measure(device, count):
     xp = np
     if device.startswith("cuda"):
@@ -67,10 +75,12 @@ def measure(device, count):
         times = {name: seconds for heat in raced for name, (seconds, _) in heat.items()}
         one = first(batch, 1) | {"steps": most_steps}
         alone = race({"one": lambda: ek.price(**one)}, time.perf_counter, 3)["one"][0]
+        in_place = european_in_place(batch | {"steps": steps}) if device == "opencl:gpu" else ""
     plain = times.pop("plain")
     return {
         "a plain American price, µs an option": f"{plain / len(batch['strike']) * 1e6:.3g}",
         **{name: f"{seconds / plain:.2f}" for name, seconds in times.items()},
+        "European, where both jobs have pyopencl inputs": in_place,
         f"one option at {one['steps']:,} steps, seconds": f"{alone:.2g}",
     }
 

@@ -12,6 +12,7 @@ import time
 from importlib.util import find_spec
 
 import numpy as np
+from opencl_arrays import to_opencl
 from price import race
 
 import equikern as ek
@@ -66,19 +67,8 @@ class Gpu:
     def copies(self, array):
         found = {"CuPy": array} | ({"PyTorch": self.torch.from_dlpack(array)} if self.torch else {})
         for device in self.devices:
-            found[f"`{device}`"] = array if device.startswith("cuda") else self.to_opencl(array)
+            found[f"`{device}`"] = array if device.startswith("cuda") else to_opencl(array.get())
         return found
-
-    def to_opencl(self, array):
-        cl, arrays = map(importlib.import_module, ("pyopencl", "pyopencl.array"))
-        if not hasattr(self, "queue"):
-            found = (d for p in cl.get_platforms() for d in p.get_devices())
-            self.queue = cl.CommandQueue(
-                cl.Context([next(d for d in found if d.type & cl.device_type.GPU)])
-            )
-            tools = importlib.import_module("pyopencl.tools")
-            self.pool = tools.MemoryPool(tools.ImmediateAllocator(self.queue))  # as CuPy has one
-        return arrays.to_device(self.queue, array.get(), allocator=self.pool)
 
     def call(self, library, statistic, array, **options):
         """None if the library has no such function."""

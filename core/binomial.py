@@ -5,9 +5,9 @@ strike 1 on a recombining lattice, which describes any tree with constant moves.
 reaches it as rows of values, to be rolled back from one dividend or exercise date to the next.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol, runtime_checkable
+from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -187,3 +187,20 @@ class Fusing(Protocol):
         The function is elementwise. An argument is a float, or a flat array that broadcasts. The
         results may be of any type that `fuse`, `price_contracts` and `xp.asarray` accept.
         """
+
+
+class Borrowed(NamedTuple):
+    """Some columns of a call, which stay in the user's own arrays."""
+
+    extremes: np.ndarray
+    """The least and greatest of each, as rows; NaN if it holds one."""
+    price: Callable[[Contracts], Array]
+    """Takes contracts with no events that lack those columns. Returns an array like the user's."""
+
+
+@runtime_checkable
+class ColumnBorrowing(Protocol):
+    """An optional method, for a device whose users' arrays are not those of its namespace."""
+
+    def borrow_columns(self, columns: Mapping[str, Array]) -> Borrowed | None:
+        """None to have the arrays copied. They are not checked yet, and may be of any shape."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import cupy
@@ -11,6 +10,7 @@ from cupy.cuda import driver, runtime
 
 from equikern.backends.cuda.compiler import compile_for
 from equikern.backends.kernels.device import Geometry, Hardware, KernelDevice, Program
+from equikern.backends.kernels.extremes import MOST_ARRAYS, find_extremes
 from equikern.core import forks
 from equikern.core.devices import Array, Capabilities
 from equikern.core.errors import BackendUnavailable, DeviceError, summarise
@@ -18,8 +18,6 @@ from equikern.core.errors import BackendUnavailable, DeviceError, summarise
 _FATAL_STATUSES = {214, 700, 702, 710, 714, 715, 716, 717, 718, 719}
 """After these (a bad address or instruction, a timeout, bad memory) the context never recovers."""
 _CUDA_ERRORS = (driver.CUDADriverError, runtime.CUDARuntimeError)
-_EXTREMES = Program((Path(__file__).with_name("extremes.cl"),), np.dtype(np.float64))
-_MOST_EXTREMES, _GROUP = 6, 256
 _SMALL_BYTES = 4096
 """Up to this, the driver's own staging of a copy is quicker than CuPy's pinned memory."""
 
@@ -98,17 +96,11 @@ class CudaDevice(KernelDevice):
 
     def extremes(self, arrays: Sequence[Array]) -> np.ndarray:
         """One launch and one wait, where CuPy's reductions would take longer than many a job."""
-        count, spare = arrays[0].size, _MOST_EXTREMES - len(arrays)
+        count = arrays[0].size
         plain = (a.dtype == np.float64 and a.size == count and a.flags.c_contiguous for a in arrays)
-        if spare < 0 or not all(plain):
+        if len(arrays) > MOST_ARRAYS or not all(plain):
             return super().extremes(arrays)
-        groups = min(1 + count // (32 * _GROUP), 4 * self.hardware.compute_units)
-        pairs = cupy.empty((len(arrays), groups * _GROUP // self.hardware.warp_size, 2))
-        geometry = Geometry((_GROUP, 1, 1), (groups, len(arrays), 1))
-        arguments = (*arrays, *[arrays[0]] * spare, np.int64(count), pairs)
-        self.kernel(_EXTREMES, "find_extremes").launch(geometry, arguments)
-        found: np.ndarray = np.ascontiguousarray(pairs.get().swapaxes(1, 2)).min(axis=2) * (1, -1)
-        return found
+        return find_extremes(self, arrays)
 
     def upload(self, array: Array) -> Array:
         return cupy.ascontiguousarray(self.asarray(array))

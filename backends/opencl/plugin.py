@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Sequence
 
-from equikern.backends.kernels.binomial.pricer import KernelPricer
 from equikern.backends.kernels.queens.counter import KernelCounter
 from equikern.backends.opencl import trust
 from equikern.plugin import Backend, Capabilities, Device, Options, hookimpl
@@ -40,9 +39,10 @@ def equikern_implementation(
     if device.backend != "opencl":
         return None
     from equikern.backends.opencl.device import OpenCLDevice
+    from equikern.backends.opencl.pricer import OpenCLPricer
     from equikern.backends.opencl.reducer import OpenCLReducer
 
-    makers = {"binomial": KernelPricer, "queens": KernelCounter, "reduce": OpenCLReducer}
+    makers = {"binomial": OpenCLPricer, "queens": KernelCounter, "reduce": OpenCLReducer}
     make = makers.get(workload)
     return (
         make(device, capabilities, options) if make and isinstance(device, OpenCLDevice) else None

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyopencl as cl
-import pyopencl.array as cl_array
 from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
@@ -14,13 +13,13 @@ from equikern.backends.kernels.device import Buffer
 from equikern.backends.kernels.reduce.plans import Placed, Shape
 from equikern.backends.kernels.reduce.reducer import KernelReducer
 from equikern.backends.kernels.reduce.station import Station, Summary
+from equikern.backends.opencl import contexts
 from equikern.backends.opencl.device import OpenCLBuffer, OpenCLDevice
 from equikern.backends.opencl.views import View
 from equikern.core.devices import Array, Capabilities
 from equikern.core.options import Options
 
 _WIDE_ATOMICS = {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"}
-_CONTEXTS_KEPT = 8
 
 
 class OpenCLReducer(KernelReducer):
@@ -28,7 +27,7 @@ class OpenCLReducer(KernelReducer):
         self.keeps_subnormals = bool(device.handle.single_fp_config & cl.device_fp_config.DENORM)
         self.wide_atomics = set(device.handle.extensions.split()) >= _WIDE_ATOMICS
         self._device = device
-        self._station_of = functools.lru_cache(_CONTEXTS_KEPT)(self._station_on)
+        self._station_of = functools.lru_cache(contexts.CONTEXTS_KEPT)(self._station_on)
         super().__init__(device, capabilities, options)
 
     def borrow(self, array: Any) -> View:
@@ -36,8 +35,8 @@ class OpenCLReducer(KernelReducer):
         strides = tuple(map(int, array.strides))
         if not array.dtype.isnative or any(each % size for each in (offset, *strides)):
             raise ValueError("no kernel can read it: it is unaligned, or in the other byte order")
-        self._wait_for(array)
-        launcher = self._station_of(_twin(self._device, array.context)).planner.launcher
+        contexts.wait_for(self._device, array)
+        launcher = self._station_of(contexts.twin_of(self._device, array.context)).planner.launcher
         buffer = OpenCLBuffer(launcher.device, array.base_data, array.size, array.dtype)  # type: ignore[arg-type]
         shape = tuple(map(int, array.shape))
         return View(launcher, queue, array.allocator, buffer, offset, shape, strides, array.dtype)
@@ -59,27 +58,14 @@ class OpenCLReducer(KernelReducer):
         return Placed(buffer, Shape(array.shape, strides, offset // size, array.dtype))
 
     def _allocator(self, station: Station, values: Array) -> Callable[[int, np.dtype], Buffer]:
-        """Never our pool for what a user gets: it would hand that out again as soon as it is
-        dropped, while the user's queues may still be at work on it."""
         device: Any = station.device
         if isinstance(values, np.ndarray):
             return station.device.empty
-        plainly = functools.partial(cl.Buffer, device.queue.context, cl.mem_flags.READ_WRITE)
-
-        def allocate(count: int, dtype: np.dtype) -> OpenCLBuffer:
-            with device.lock:
-                memory = (values.allocator or plainly)(count * dtype.itemsize)
-            return OpenCLBuffer(device, memory, count, dtype)
-
-        return allocate
+        return functools.partial(contexts.allocate_like, device, values)
 
     def _hand_over(self, result: OpenCLBuffer, shape: tuple[int, ...], values: Array) -> Array:
-        if isinstance(values, np.ndarray):
-            return result
-        queue = values.queue or result.device.queue
-        return cl_array.Array(
-            queue, shape, result.dtype, allocator=values.allocator, data=result.memory
-        )
+        on_host = isinstance(values, np.ndarray)
+        return result if on_host else contexts.array_like(values, result, shape)
 
     def _repeater(
         self, summary: Summary, shape: tuple[int, ...]
@@ -90,7 +76,7 @@ class OpenCLReducer(KernelReducer):
         def repeat(array: Any) -> Sequence[Array] | None:
             if array.context != context or array.offset != given.offset * given.dtype.itemsize:
                 return None
-            self._wait_for(array)
+            contexts.wait_for(self._device, array)
             buffer = OpenCLBuffer(twin, array.base_data, array.size, given.dtype)
             allocate = self._allocator(summary.station, array)
             return summary.run(
@@ -98,22 +84,6 @@ class OpenCLReducer(KernelReducer):
             )
 
         return repeat
-
-    def _wait_for(self, array: Any) -> None:
-        """Our launches go on a queue of our own, so the user's work must be complete first."""
-        with self._device.lock:
-            if array.queue is not None:
-                array.queue.finish()
-            if array.events:
-                cl.wait_for_events(array.events)
-
-
-@functools.lru_cache(_CONTEXTS_KEPT)
-def _twin(device: OpenCLDevice, context: cl.Context) -> OpenCLDevice:
-    """The same device in another context, since buffers and kernels each belong to one."""
-    twin = OpenCLDevice(device.name, device.handle)
-    twin.lock, twin.queue = device.lock, cl.CommandQueue(context, device.handle)
-    return twin
 
 
 def _lend(device: OpenCLDevice, array: np.ndarray) -> tuple[OpenCLBuffer, int, np.ndarray]:

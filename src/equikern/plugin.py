@@ -1,6 +1,8 @@
 """All that a plugin needs, under names that stay put."""
 
 from equikern.core.binomial import (
+    Borrowed,
+    ColumnBorrowing,
     ContractPricer,
     Contracts,
     Events,
@@ -36,8 +38,10 @@ __all__ = [
     "Backend",
     "Block",
     "Boards",
+    "Borrowed",
     "Borrowing",
     "Capabilities",
+    "ColumnBorrowing",
     "ContractPricer",
     "Contracts",
     "Counter",

@@ -68,7 +68,7 @@ class Batch:
         Those rows are replaced by expired contracts, so that no device sees bad input.
         """
         xp = device.xp
-        columns = self._scalars(device)
+        columns = self.scalars(device)
         for name in self.columns.keys() - columns.keys():
             column = self._send(self.columns[name], rows, device)
             fit = column.dtype in (np.float64, np.bool_)
@@ -82,7 +82,7 @@ class Batch:
             invalid = invalid | self._send(fault.options, rows, device)
         return columns | {name: xp.where(invalid, 0.0, columns[name]) for name in NUMBERS}, invalid
 
-    def _scalars(self, device: Device) -> dict[str, Array]:
+    def scalars(self, device: Device) -> dict[str, Array]:
         """The host's columns of one entry, in one copy: each would take as long as many options."""
         namespace = self.residence.namespace
         scalars = {n: c for n, c in self.columns.items() if c.size == 1 and namespace(c) is np}

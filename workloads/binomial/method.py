@@ -1,13 +1,14 @@
 """The settings that hold for a whole call."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from equikern.core.binomial import MAX_STEPS, TREES
+from equikern.core.binomial import MAX_STEPS, TREES, Contracts, PricingJob
 from equikern.core.errors import InputError, suggest
 from equikern.workloads.binomial.trees import usable_steps
 
@@ -23,6 +24,26 @@ class Method:
     refine: str | None
     escrowed: bool
     dtype: np.dtype
+
+    def job(self, count: int, rollbacks: int = 1, events: bool = False) -> PricingJob:
+        return PricingJob(
+            count=count,
+            steps=self.steps,
+            float64=self.dtype == np.float64,
+            rollbacks=rollbacks,
+            plain=self.tree == "crr" and not events,
+        )
+
+    def contracts(self, columns: Mapping[str, Any], count: int, european: bool) -> Contracts:
+        return Contracts(
+            **columns,
+            count=count,
+            steps=self.steps,
+            tree=self.tree,
+            smooth=self.refine is not None,
+            dtype=self.dtype,
+            european=european,
+        )
 
 
 def check_method(

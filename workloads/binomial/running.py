@@ -55,6 +55,8 @@ class Task:
     always_smooths: bool = False
     trees_used: Callable[[Device, Contracts, Extremes, Sequence[Array]], Trees] = _as_given
     """Given a shard's results too, the contracts whose trees must not be too coarse."""
+    in_place: Callable[..., "Outcome | None"] | None = None
+    """A quicker way, for some arguments that lie on a device."""
 
 
 @dataclass(frozen=True)
@@ -98,16 +100,13 @@ def run_batch(
     check_progress(progress)
     setting = current_setting(backend)
     residence = locate({n: v for n, v in arguments.items() if v is not None}, setting.registry)
+    in_place = task.in_place if residence.device and progress is None else None
+    if in_place and (outcome := in_place(arguments, method, residence, setting)):
+        return outcome
     batch = check_batch(arguments, residence, method, task.always_smooths or bool(method.refine))
     if batch.faults and errors == "raise":
         raise batch.faults[0].error(residence)
-    job = PricingJob(
-        count=batch.count,
-        steps=method.steps,
-        float64=method.dtype == np.float64,
-        rollbacks=task.rollbacks,
-        plain=method.tree == "crr" and not batch.events_each,
-    )
+    job = method.job(batch.count, task.rollbacks, bool(batch.events_each))
     work = functools.partial(_run_on, job=job, task=task, batch=batch, method=method, tell=progress)
     return selection.dispatch(job, work, setting, residence.device)
 
@@ -117,7 +116,7 @@ def _run_on(
 ) -> Outcome:
     device, residence = engine.device, batch.residence
     kinds = [np.uint8 if isinstance(blank, int) else method.dtype for blank in task.blanks]
-    size = _shard_size(engine, job, batch.events_each)
+    size = rows_in_a_shard(engine, job, batch.events_each)
     results = [_allocate(batch, kind) for kind in kinds]
     coarse = CoarseRows(method.tree, method.steps)
 
@@ -125,15 +124,7 @@ def _run_on(
         with working_on(device), np.errstate(all="ignore"):
             columns, invalid = batch.shard(rows, device, method.escrowed)
             quotes = [columns.pop("price")] if "price" in columns else []
-            contracts = Contracts(
-                **columns,
-                count=rows.stop - rows.start,
-                steps=method.steps,
-                tree=method.tree,
-                smooth=method.refine is not None,
-                dtype=method.dtype,
-                european=batch.european,
-            )
+            contracts = method.contracts(columns, rows.stop - rows.start, batch.european)
             valuation = Valuation(engine, contracts, method.refine == "richardson")
             parts = [device.xp.asarray(part) for part in task.compute(valuation, *quotes)]
             trees, extremes = task.trees_used(device, contracts, batch.extremes, parts)
@@ -164,7 +155,7 @@ def _allocate(batch: Batch, dtype: DTypeLike) -> Array:
             ) from None
 
 
-def _shard_size(engine: Engine, job: PricingJob, events_each: int) -> int:
+def rows_in_a_shard(engine: Engine, job: PricingJob, events_each: int) -> int:
     """Sized for one rollback: smaller shards would waste a device on the solver's last few rows."""
     estimate = engine.assess(replace(job, rollbacks=1) if job.rollbacks > 1 else job)
     nodes = job.count * job.steps**2 / 2

@@ -1,5 +1,6 @@
 """The pricer of the OpenCL and CUDA backends: moves a shard to the device and back."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from weakref import WeakKeyDictionary
@@ -31,6 +32,8 @@ _CONTRACT_ARRAYS = (
 )
 """In the order of CONTRACT_ARGUMENTS in contracts.h."""
 
+_CONSTANTS_KEPT = 64
+"""Columns of one entry, each of which takes as long to copy as many thousands do."""
 _COMPILE_SECONDS = 0.5
 """With the driver's cache warm, as it is on all but the first run."""
 _CALL_SECONDS = 5e-4
@@ -51,6 +54,9 @@ class KernelPricer:
         self._sweepers = {real: Sweeper(self._launcher, capabilities, real) for real in reals}
         self._uploaded: WeakKeyDictionary[Events, list[Buffer]] = WeakKeyDictionary()
         """Greeks and the solver price one shard's events many times."""
+        self._constant = functools.lru_cache(_CONSTANTS_KEPT)(
+            lambda content, dtype: device.upload(np.frombuffer(content, dtype))
+        )
 
     def estimate(self, job: PricingJob) -> Estimate:
         device, capabilities = self._device, self._capabilities
@@ -87,6 +93,10 @@ class KernelPricer:
     def price_contracts(self, contracts: Contracts) -> Array | None:
         if not self._capabilities.float64:
             return None
+        prices = self.price_on_device(contracts)
+        return self._device.as_array(prices) if isinstance(contracts.spot, np.ndarray) else prices
+
+    def price_on_device(self, contracts: Contracts) -> Buffer:
         device, launcher, given = self._device, self._launcher, self._upload(contracts)
         count, real, valuer = contracts.count, contracts.dtype, self._valuers[contracts.dtype]
         lattices = device.empty(count * LATTICE_FIELDS, real)
@@ -101,8 +111,7 @@ class KernelPricer:
             )
         if valued.any_on_grids:
             self._sweepers[real].price(contracts, given, valued)
-        on_host = isinstance(contracts.spot, np.ndarray)
-        return device.as_array(valued.values) if on_host else valued.values
+        return valued.values
 
     def fuse(
         self, function: Callable[..., Sequence[Array]], *arguments: Array
@@ -115,7 +124,7 @@ class KernelPricer:
     def _upload(self, contracts: Contracts) -> tuple[object, ...]:
         """The CONTRACT_ARGUMENTS."""
         events = contracts.events
-        buffers = [self._device.upload(getattr(contracts, name)) for name in _CONTRACT_ARRAYS]
+        buffers = [self._upload_column(getattr(contracts, name)) for name in _CONTRACT_ARRAYS]
         sizes = [1] * len(buffers)  # of one option's part
         if events:
             each = events.table.shape[1]
@@ -131,6 +140,11 @@ class KernelPricer:
             int(contracts.smooth),
         )
         return (*buffers, varying, *schedule, *method)
+
+    def _upload_column(self, column: Array) -> Buffer:
+        if isinstance(column, np.ndarray) and column.size == 1:
+            return self._constant(column.tobytes(), column.dtype)
+        return self._device.upload(column)
 
     def _upload_events(self, events: Events) -> list[Buffer]:
         if events not in self._uploaded:

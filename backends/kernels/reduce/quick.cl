@@ -118,8 +118,15 @@ KERNEL walk_strided(REDUCING_ARGUMENTS) {
     }
 }
 
+// Left alone, CUDA's compiler saves registers here by putting off the loads that should overlap.
+#if defined(__CUDACC__) && SQUARES && WIDE && !EXTREMES
+#define WITH_ALL_REGISTERS __launch_bounds__(1024, 1)
+#else
+#define WITH_ALL_REGISTERS
+#endif
+
 #if !SIMD
-KERNEL walk_neighbours(REDUCING_ARGUMENTS) {
+KERNEL WITH_ALL_REGISTERS walk_neighbours(REDUCING_ARGUMENTS) {
     FOR_EACH_WALKER {
         Place place = PLACE;
         conclude(REDUCING, place, walk_packs(REDUCING, place, FIRST), item, items);

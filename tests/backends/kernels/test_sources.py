@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import equikern as ek
-from equikern.backends.kernels import elementwise
+from equikern.backends.kernels import elementwise, extremes
 from equikern.backends.kernels.binomial import programs
 from equikern.backends.kernels.device import Program
 from equikern.backends.kernels.queens import variants
@@ -32,7 +32,7 @@ WITH_FLOAT64 += [programs.grid_program(real, False) for real in (SINGLE, DOUBLE)
 WITH_FLOAT64 += [programs.solo_sweep_program(DOUBLE, False), *teams(DOUBLE, 0, 256, 1024)]
 
 EXAMPLES = [Program((file,), SINGLE) for file in Path(ROOT, "examples").rglob("*.cl")]
-EXAMPLES += [Program((Path(ROOT, "backends/cuda/extremes.cl"),), DOUBLE)]
+EXAMPLES += [extremes.PROGRAM]
 EXAMPLES += [
     elementwise.compile_formula(every_operation, (np.dtype(bool), DOUBLE, SINGLE, None))[0]
 ]

@@ -46,3 +46,62 @@ def test_so_do_greeks_and_implied_volatilities(to_device, simd):
         found = ek.implied_volatility(price=greeks.price, **terms)
     assert {type(result) for result in (*greeks, *found)} == {type(terms["strike"])}
     assert found.volatility.get() == pytest.approx([volatility] * 2, abs=1e-6)
+
+
+@pytest.fixture
+def forbid_copies(monkeypatch):
+    from equikern.backends.opencl.device import OpenCLDevice
+
+    def asarray(_device, array):
+        assert isinstance(array, np.ndarray), "a user's array went through the host"
+        return array
+
+    return lambda: monkeypatch.setattr(OpenCLDevice, "asarray", asarray)
+
+
+@pytest.mark.parametrize("shape", [(1,), (), (7, 5), (20_001,)], ids=str)
+@pytest.mark.parametrize(
+    "more",
+    [{}, {"exercise": "european", "right": 1}, {"dtype": "float32"}, {"tree": "tian"}],
+    ids=str,
+)
+def test_plain_prices_stay_on_the_device(to_device, opencl_device, forbid_copies, shape, more):
+    random = np.random.default_rng(0)
+    ranges = {"strike": (80, 120), "expiry": (0.1, 2), "volatility": (0.1, 0.5)}
+    columns = {name: random.uniform(*ends, shape) for name, ends in ranges.items()}
+    terms = PUT | more | {"steps": 400, "backend": opencl_device}
+    expected = ek.price(**terms | columns)
+    forbid_copies()
+    prices = ek.price(**terms | {name: to_device(each) for name, each in columns.items()})
+    np.testing.assert_array_equal(prices.get(), expected, strict=True)
+
+
+@pytest.mark.parametrize("place", [0, 2500, 4999])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -1.0])
+def test_one_bad_entry_among_many_is_found(to_device, place, bad):
+    expiry = np.ones(5000)
+    expiry[place] = bad
+    with pytest.raises(ek.InputError, match=rf"expiry\[{place}\]"):
+        ek.price(**PUT | {"strike": to_device(np.ones(5000)), "expiry": to_device(expiry)})
+
+
+def test_entries_that_are_bad_only_together_are_found(to_device):
+    columns = {"rate": np.array([0.0, -30.0]), "expiry": np.array([1.0, 2.0])}
+    with pytest.raises(ek.InputError, match=r"rate \* expiry\)\[1\]"):
+        ek.price(**PUT | {name: to_device(each) for name, each in columns.items()})
+
+
+def test_a_coarse_tree_is_still_warned_of(to_device):
+    with pytest.warns(ek.AccuracyWarning, match="row 1"):
+        ek.price(**PUT | {"volatility": to_device(np.array([0.2, 0.02]))}, steps=50)
+
+
+@pytest.mark.parametrize(
+    "strikes",
+    [np.arange(90, 96), np.float32([90, 95]), np.asfortranarray(np.arange(90.0, 96).reshape(2, 3))],
+    ids=["integers", "float32", "by columns"],
+)
+def test_other_types_and_orders_are_read_rightly(to_device, strikes):
+    batch = PUT | {"strike": strikes, "steps": 50}
+    prices = ek.price(**batch | {"strike": to_device(strikes)})
+    assert_close(prices.get(), ek.price(**batch, backend="numpy"), batch)

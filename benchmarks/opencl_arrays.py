@@ -1,0 +1,19 @@
+"""pyopencl arrays on the first GPU, from a pool of memory, as CuPy's are."""
+
+import functools
+
+import pyopencl as cl
+import pyopencl.array
+import pyopencl.tools
+
+
+@functools.cache
+def queue_and_pool():
+    found = (device for platform in cl.get_platforms() for device in platform.get_devices())
+    queue = cl.CommandQueue(cl.Context([next(d for d in found if d.type & cl.device_type.GPU)]))
+    return queue, pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(queue))
+
+
+def to_opencl(array):
+    queue, pool = queue_and_pool()
+    return pyopencl.array.to_device(queue, array, allocator=pool)
