@@ -46,7 +46,7 @@ class CudaReducer(KernelReducer):
         return result.reshape(shape)
 
     def _repeater(
-        self, summary: Summary, shape: tuple[int, ...]
+        self, summary: Summary, shape: tuple[int, ...], values: Array
     ) -> Callable[[Any], Sequence[Array] | None]:
         index, size = cupy.cuda.runtime.getDevice(), summary.request.shape.dtype.itemsize
         hand_over = operator.methodcaller("reshape", shape)

@@ -68,10 +68,17 @@ class OpenCLReducer(KernelReducer):
         return result if on_host else contexts.array_like(values, result, shape)
 
     def _repeater(
-        self, summary: Summary, shape: tuple[int, ...]
+        self, summary: Summary, shape: tuple[int, ...], values: Array
     ) -> Callable[[Any], Sequence[Array] | None]:
         twin: Any = summary.station.device
         context, given = twin.queue.context, summary.request.shape
+
+        def repeat_on_host(array: np.ndarray) -> Sequence[Array] | None:
+            if not (array.ndim and array.flags.aligned):
+                return None
+            buffer, _, lent = _lend(twin, array)
+            results = lent is array and summary.run(buffer, buffer, twin.empty, lambda each: each)
+            return [np.asarray(each).reshape(shape)[()] for each in results] if results else None
 
         def repeat(array: Any) -> Sequence[Array] | None:
             if array.context != context or array.offset != given.offset * given.dtype.itemsize:
@@ -83,7 +90,7 @@ class OpenCLReducer(KernelReducer):
                 buffer, buffer, allocate, lambda each: self._hand_over(each, shape, array)
             )
 
-        return repeat
+        return repeat_on_host if isinstance(values, np.ndarray) else repeat
 
 
 def _lend(device: OpenCLDevice, array: np.ndarray) -> tuple[OpenCLBuffer, int, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Remembers what a reducer prepared for an array on its device, for the next one like it.
+"""Remembers what a reducer prepared for an array that it read in place, for the next one like it.
 
 A GPU reads gigabytes in the time of a few calls' checks, so a repeated call skips them.
 """

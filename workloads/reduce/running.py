@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from equikern.core import selection
 from equikern.core.context import current_setting
 from equikern.core.devices import Array, Device
 from equikern.core.engines import Engine, working_on
-from equikern.core.errors import InputError
+from equikern.core.errors import BackendUnavailable, DeviceError, InputError
 from equikern.core.reduce import Block, ReductionJob, Tally, result_dtypes
 from equikern.core.shards import Progress
 from equikern.workloads.reduce import repeats, tallies
@@ -67,8 +68,9 @@ def run_statistics(
         progress is None,
         setting,
     )
-    if not isinstance(x, np.ndarray) and (repeat := repeats.recall(x, options)):
-        with working_on(repeat.device):
+    if repeat := repeats.recall(x, options):
+        # If the device has failed since, the full call says so or finds another.
+        with suppress(BackendUnavailable, DeviceError), working_on(repeat.device):
             if (repeated := repeat.run(x)) is not None:
                 return Outcome(repeated, repeat.device)
     check_flags(keepdims=keepdims, skipna=skipna)
@@ -99,7 +101,7 @@ def run_statistics(
     )
     work = functools.partial(_run_on, source=source, layout=layout, request=request, tell=progress)
     outcome = selection.dispatch(job, work, setting, source.residence.device)
-    if outcome.repeat and progress is None:
+    if outcome.repeat and progress is None and (source.resident or type(x) is np.ndarray):
         repeats.remember(x, options, outcome.repeat)
     if not source.masked:
         return outcome
@@ -179,7 +181,7 @@ def _run_on(
 
 def _prepare(engine: Engine, source: Source, layout: Layout, block: Block) -> repeats.Repeat | None:
     reducer, whole = engine.implementation, layout.outputs * layout.length
-    in_place = source.resident and layout.direct and source.usable_by(engine)
+    in_place = layout.direct and source.usable_by(engine) and not (source.masked or source.streams)
     if not (in_place and hasattr(reducer, "prepare") and math.prod(block.values.shape) == whole):
         return None
     run = reducer.prepare(block, layout.result_shape)

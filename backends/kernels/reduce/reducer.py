@@ -78,7 +78,7 @@ class KernelReducer(ABC):
         if not _takes_correction(block):
             return None
         station, _, _, request = self._prepare(block, partial=False)
-        return self._repeater(station.summary(request), shape)
+        return self._repeater(station.summary(request), shape, block.values)
 
     def tally(self, block: Block) -> Tally:
         station, values, mask, request = self._prepare(block, partial=True)
@@ -166,9 +166,9 @@ class KernelReducer(ABC):
 
     @abstractmethod
     def _repeater(
-        self, summary: Summary, shape: tuple[int, ...]
+        self, summary: Summary, shape: tuple[int, ...], values: Array
     ) -> Callable[[Any], Sequence[Array] | None]:
-        """Runs `summary` on a user's array, unless that lies in another place."""
+        """Runs `summary` on a user's array, unless that lies elsewhere than `values` did."""
 
 
 def _takes_correction(block: Block) -> bool:

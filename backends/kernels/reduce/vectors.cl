@@ -15,7 +15,7 @@
 #define EACH_LANE(Type, function, at) \
     ((Type)(function((at)[0]), function((at)[1]), function((at)[2]), function((at)[3])))
 // The hardware's own prefetching stops at each page. OpenCL's prefetch() does nothing in PoCL.
-#define PREFETCHED_BYTES 2048
+#define PREFETCHED_BYTES 1024
 #if defined(__clang__) && defined(__x86_64__)
 #define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address))
 #else

@@ -210,6 +210,22 @@ def test_a_repeated_call_reads_the_array_that_it_is_given(to_device, kernel_devi
         ek.sum(x[:4], backend=kernel_device)
 
 
+def test_a_repeated_call_reads_the_host_array_that_it_is_given(kernel_device):
+    x = np.arange(12)
+    unaligned = np.frombuffer(b"?" + x.tobytes(), x.dtype, offset=1)
+    given = [x[:4], x[4:8], unaligned[4:8], x[7:3:-1], x[:7:-1], x[:4].astype(">i8")]
+    given += [np.ma.array(x[:4]), np.ma.array(x[:4], mask=[0, 0, 0, 1])]
+    with ek.use(kernel_device):
+        results = [ek.sum(each) for each in given]
+        assert results == [6, 22, 22, 22, 38, 6, 6, 3]
+        assert {type(each) for each in results} == {np.int64}
+        for start in (0, 6):
+            assert list(ek.max(x[start : start + 6].reshape(2, 3), 0) - start) == [3, 4, 5]
+        assert [ek.sum(np.array(value)) for value in (1, 2)] == [1, 2]
+        with pytest.raises(ek.InputError, match="does not fit"):
+            ek.sum(np.full(4, 2**62))
+
+
 def test_it_waits_for_an_opencl_array_s_own_queue(opencl_device, queues):
 
     import pyopencl as cl
