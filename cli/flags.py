@@ -12,7 +12,12 @@ FormatOption = Annotated[
     typer.Option("--format", help="By default a table on a terminal, and CSV in a pipe."),
 ]
 BackendOption = Annotated[
-    str | None, typer.Option(help="A backend or device, as `equikern devices` lists them.")
+    str | None,
+    typer.Option(help="A backend or device, as `equikern devices` lists them; or several: A,B."),
+]
+SchedulerOption = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Run on this Dask cluster; `local` starts one here."),
 ]
 OutOption = Annotated[Path | None, typer.Option(help="Write to this .csv, .json or .parquet file.")]
 

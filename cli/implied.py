@@ -25,6 +25,7 @@ def implied(
     refine: flags.Refine = None,
     dtype: flags.Dtype = "float64",
     backend: shared.BackendOption = None,
+    scheduler: shared.SchedulerOption = None,
     form: shared.FormatOption = None,
     out: shared.OutOption = None,
     plot: Annotated[

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import typer
 
+from equikern.cli.cluster import where_to_run
 from equikern.cli.output import Output, check_distinct, check_writable
 from equikern.cli.progress import Interrupted, Tracker, run_with_progress
 from equikern.cli.terminal import note
@@ -41,7 +42,6 @@ def run_file(wanted: Wanted, flags: Mapping[str, Any]) -> None:
     smile = _smile(flags)
     measure = "market_price" if wanted == "implied" else "volatility"
     doing, did = ("solving", "solved") if wanted == "implied" else ("pricing", "priced")
-    work = Work(wanted, flags["dtype"], flags["backend"])
 
     with ExitStack() as stack:
         source = stack.enter_context(open_source(flags["file"], saved))
@@ -52,6 +52,8 @@ def run_file(wanted: Wanted, flags: Mapping[str, Any]) -> None:
 
         reader, first = run_with_progress(start, Tracker("reading", None))
         note("\n  ".join(reader.contents.summary(reader.dated)))
+        where = stack.enter_context(where_to_run(flags["backend"], flags["scheduler"]))
+        work = Work(wanted, flags["dtype"], *where)
         stack.callback(_tell_doubts, reader, work)  # also if a pipe is closed midway
         writer = stack.enter_context(output.writer(spare=reader.contents.spare_columns()))
 
@@ -73,8 +75,8 @@ def run_file(wanted: Wanted, flags: Mapping[str, Any]) -> None:
     for status, count in work.failures.most_common(_STATUSES_TOLD):
         note(f"{count:,} row{'s' * (count > 1)}: {status}")
     devices = [f"{name}: {text}" if text else name for name, text in work.devices.items()]
-    where = f" on {' and '.join(devices)}" if devices else ""
-    note(f"{did} {work.rows - work.failures.total():,} of {work.rows:,} rows{where}")
+    place = f" on {' and '.join(devices)}" if devices else ""
+    note(f"{did} {work.rows - work.failures.total():,} of {work.rows:,} rows{place}")
     if work.failures:
         raise typer.Exit(1)
 

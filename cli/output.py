@@ -17,6 +17,7 @@ import typer
 
 from equikern.cli.terminal import note, silence
 from equikern.core.errors import InputError
+from equikern.core.files import whole_file
 from equikern.tables import writing
 from equikern.tables.texts import printable
 
@@ -75,7 +76,7 @@ class Output:
     @contextmanager
     def writer(self, exact: bool = False, spare: Sequence[int] = ()) -> Iterator[writing.Writer]:
         """Unless a format was asked for, a terminal may lose the `spare` columns to gain room."""
-        with _standard_output() if self.path is None else writing.whole_file(self.path) as stream:
+        with _standard_output() if self.path is None else whole_file(self.path) as stream:
             if self.kind == Format.TABLE:
                 room = shutil.get_terminal_size().columns
                 spare = () if self.form else spare

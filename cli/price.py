@@ -26,6 +26,7 @@ def price(
     greeks: Annotated[bool, typer.Option("--greeks", help="Add the five Greeks.")] = False,
     dtype: flags.Dtype = "float64",
     backend: shared.BackendOption = None,
+    scheduler: shared.SchedulerOption = None,
     form: shared.FormatOption = None,
     out: shared.OutOption = None,
     encoding: shared.Encoding = None,

@@ -2,17 +2,20 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from equikern.cli.flags import BackendOption, FormatOption
+from equikern.cli.cluster import where_to_run
+from equikern.cli.flags import BackendOption, FormatOption, SchedulerOption
 from equikern.cli.output import Output
 from equikern.cli.progress import Forecaster, run_with_progress
 from equikern.cli.terminal import note
 from equikern.core.context import current_setting
 from equikern.core.errors import InputError
 from equikern.core.options import parse_options
+from equikern.workloads.queens.checkpoints import check_path
 from equikern.workloads.queens.puzzle import Square, check_puzzle
 from equikern.workloads.queens.running import count_solutions
 
@@ -32,7 +35,11 @@ def queens(
     fundamental: Annotated[
         bool, typer.Option("--fundamental", help="Count rotations and reflections as one.")
     ] = False,
+    checkpoint: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Record the work here, and resume from it.")
+    ] = None,
     backend: BackendOption = None,
+    scheduler: SchedulerOption = None,
     no_atomics: Annotated[
         bool, typer.Option("--no-atomics", help="Deal the tasks out in turn.")
     ] = False,
@@ -57,13 +64,20 @@ def queens(
         "work_group": None if work_group is None else _group(work_group),
     }
     overrides = parse_options(options, "the command line")
-    setting = replace(current_setting(backend), overrides=overrides)
-    counted = run_with_progress(
-        lambda progress: count_solutions(puzzle, setting, progress), Forecaster("counting")
-    )
-    # First, so that days of counting are not lost if standard output cannot be written.
-    note(f"counted {counted.count:,} solution{'s' * (counted.count != 1)} on {counted.device}")
-    Output(form).emit(counted.count)
+    path = check_path(checkpoint)
+    with where_to_run(backend, scheduler) as where:
+        setting = replace(current_setting(*where), overrides=overrides)
+        counted = run_with_progress(
+            lambda progress: count_solutions(puzzle, setting, progress, path),
+            Forecaster("counting"),
+        )
+        solutions = f"{counted.count:,} solution{'s' * (counted.count != 1)}"
+        # First, so that days of counting are not lost if standard output cannot be written.
+        if counted.devices:
+            note(f"counted {solutions} on {' and '.join(counted.devices)}")
+        else:
+            note(f"read {solutions} from {checkpoint}")
+        Output(form).emit(counted.count)
 
 
 def _squares(flag: str, texts: list[str] | None) -> list[Square]:

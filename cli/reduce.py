@@ -1,5 +1,6 @@
 """`equikern reduce`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import numpy as np
 import typer
 
 from equikern.cli import flags
+from equikern.cli.cluster import where_to_run
 from equikern.cli.output import Output, check_distinct
 from equikern.cli.progress import Tracker, run_with_progress
 from equikern.cli.terminal import note
@@ -45,6 +47,7 @@ def reduce(
         typer.Option("--header/--no-header", help="Whether the first line has names."),
     ] = None,
     backend: flags.BackendOption = None,
+    scheduler: flags.SchedulerOption = None,
     form: flags.FormatOption = None,
     out: flags.OutOption = None,
     encoding: flags.Encoding = None,
@@ -68,7 +71,6 @@ def reduce(
         skipna=skipna,
         correction=correction,
         dtype=dtype,
-        backend=backend,
     )
     current_setting(backend)
     output = Output(form, out)
@@ -83,9 +85,11 @@ def reduce(
     )
     data = run_with_progress(lambda _: read_data(file, saved, query), Tracker("reading", None))
     count = count_values(data)
-    reduced = run_with_progress(
-        lambda tell: reduce_data(data, query, tell), Tracker("reducing", count)
-    )
+    with where_to_run(backend, scheduler) as where:
+        query = replace(query, **where._asdict())
+        reduced = run_with_progress(
+            lambda tell: reduce_data(data, query, tell), Tracker("reducing", count)
+        )
     output.emit(reduced.result, exact=True)
     if isinstance(data, np.ndarray):
         what = f"{data.dtype.name} of shape {data.shape}"

@@ -94,10 +94,10 @@ def run_suite(
         devices = [matching_devices(current_setting(d.name))[0] for d in listing if d.available]
         report.unavailable = {d.name: d.reason for d in listing if not d.available}
     else:
-        devices = list(matching_devices(setting))
-        if setting.backend in setting.registry.backends:
-            family = setting.registry.devices(setting.backend)
-            report.unavailable = {d.name: d.failure.reason for d in family if d.failure}
+        devices = list({d: None for n in setting.team for d in matching_devices(setting.only(n))})
+        for name in set(setting.team) & set(setting.registry.backends):
+            family = setting.registry.devices(name)
+            report.unavailable |= {d.name: d.failure.reason for d in family if d.failure}
     properties = {w: _properties(w, report.errors) for w in workloads if workload in (None, w)}
     for device in devices:
         for name in properties:

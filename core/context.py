@@ -1,10 +1,11 @@
 """`ek.use`, and the backend name and options that are in force for a call."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 from equikern.core.config import Config
 from equikern.core.devices import Device
@@ -13,18 +14,38 @@ from equikern.core.errors import InputError
 from equikern.core.options import Options, parse_options
 from equikern.core.registry import Registry, current
 
+Backends: TypeAlias = str | Sequence[str] | None
+Executor: TypeAlias = Any
+"""A Dask `Client`, or a `concurrent.futures.Executor`."""
+
 _NOTHING_SET = (None, Options())
-_in_use: ContextVar[tuple[str | None, Options]] = ContextVar("equikern", default=_NOTHING_SET)
+_in_use: ContextVar[tuple[Backends, Options]] = ContextVar("equikern", default=_NOTHING_SET)
 
 
 @dataclass(frozen=True)
 class Setting:
     """All that decides where one call runs."""
 
-    backend: str
+    team: tuple[str, ...]
+    """One name, or several that are to share the job."""
     config: Config
     registry: Registry
     overrides: Options
+    asked_for: str | None = None
+    """The name that workers get: the call's or `ek.use`'s. Without one, each follows its own."""
+    executor: Executor = None
+
+    @property
+    def backend(self) -> str:
+        """For work that cannot be shared."""
+        return self.team[0]
+
+    @property
+    def shares(self) -> bool:
+        return self.executor is not None or len(self.team) > 1
+
+    def only(self, backend: str) -> "Setting":
+        return replace(self, team=(backend,))
 
     def options(self, device: Device) -> Options:
         return self.config.options_for(device.backend).overridden_by(self.overrides)
@@ -40,8 +61,8 @@ class Setting:
         return [n for n in dict.fromkeys([*self.config.order, *sorted(loaded)]) if n in loaded]
 
 
-def current_setting(backend: str | None = None) -> Setting:
-    """The setting for a call that was given `backend`."""
+def current_setting(backend: Backends = None, executor: object = None) -> Setting:
+    """The setting for a call that was given these."""
     config, registry = current()
     used, overrides = _in_use.get()
     sources = (
@@ -50,22 +71,33 @@ def current_setting(backend: str | None = None) -> Setting:
         (os.environ.get("EQUIKERN_BACKEND") or None, "EQUIKERN_BACKEND"),
         (config.backend, config.source),
     )
-    name, place = next(source for source in sources if source[0] is not None)
-    if not isinstance(name, str):
-        raise InputError(f"backend is {name!r}", 'Give a name, such as "opencl" or "cuda:0".')
-    registry.check_name(name, place)
-    return Setting(name, config, registry, overrides)
+    given, place = next(source for source in sources if source[0] is not None)
+    team = registry.check_names(given, place)
+    if executor is None:
+        return Setting(team, config, registry, overrides)
+    if not callable(getattr(executor, "submit", None)) or isinstance(executor, type):
+        raise InputError(
+            f"executor is {executor!r}", "Give a Dask Client, or a concurrent.futures.Executor."
+        )
+    asked = backend is not None or used is not None
+    if asked and len(team) > 1:
+        raise InputError(
+            f"{place} lists several devices, and the job is for an executor's workers",
+            "Name one backend or none, and start a worker for each device.",
+        )
+    return Setting(team, config, registry, overrides, team[0] if asked else None, executor)
 
 
 @contextmanager
-def use(backend: str | None = None, **options: object) -> Iterator[None]:
+def use(backend: Backends = None, **options: object) -> Iterator[None]:
     """Run the calls in a `with` block on `backend`, with these options.
 
     It holds for this thread or asyncio task alone. Blocks nest: an inner one keeps what it does
     not set. A call's own `backend=` still comes first.
 
     Args:
-        backend: "auto", a backend such as "opencl", or a device such as "opencl:cpu".
+        backend: "auto", a backend such as "opencl", a device such as "opencl:cpu", or a list
+            of them, which then share each job.
         **options: `work_group` (threads in a group) and `grid` (groups in a launch), each one to
             three sizes; `threads`, instead of `grid`; `chunk`, the most items that the device is
             given at once; and `float64`, `atomics`, `scatter`, `local_memory` and `simd`, where
@@ -80,11 +112,10 @@ def use(backend: str | None = None, **options: object) -> Iterator[None]:
     >>> print(f"{value:.4f}")
     6.0896
     """
-    if backend is not None:
-        current_setting(backend)
+    team = None if backend is None else current_setting(backend).team
     outer_backend, outer_options = _in_use.get()
     merged = outer_options.overridden_by(parse_options(options, "ek.use"))
-    token = _in_use.set((backend or outer_backend, merged))
+    token = _in_use.set((team or outer_backend, merged))
     try:
         yield
     finally:

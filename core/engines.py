@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from equikern.core.devices import Capabilities, Device
-from equikern.core.errors import DeviceError, EquikernError, Unsupported, summarise
+from equikern.core.errors import DeviceError, EquikernError, OutOfMemory, Unsupported, summarise
 from equikern.core.jobs import Estimate, Estimating, Job
 from equikern.core.loader import PLUGIN_FAULTS
 from equikern.core.options import Options
@@ -23,6 +23,11 @@ def working_on(device: Device) -> Iterator[None]:
             yield
     except EquikernError:
         raise
+    except MemoryError as error:
+        raise OutOfMemory(
+            f"{device.name} is out of memory ({summarise(error)})",
+            "Free some, or name another backend.",
+        ) from error
     except PLUGIN_FAULTS as error:
         raise DeviceError(
             f"{device.name} failed: {summarise(error)}", "Mend that, or name another backend."
@@ -37,6 +42,11 @@ class Engine:
     capabilities: Capabilities
     options: Options
     implementation: Any
+
+    @property
+    def used(self) -> dict[str, str]:
+        """The device's description by its name, as an outcome lists the devices that it took."""
+        return {self.device.name: self.device.description}
 
     def assess(self, job: Job) -> Estimate | None:
         """How long `job` would take, if the implementation can tell. Raises if it cannot run."""

@@ -38,6 +38,10 @@ class DeviceError(EquikernError):
     """A device, its driver or its plugin failed."""
 
 
+class OutOfMemory(DeviceError):
+    """Less work at a time may fit."""
+
+
 class AccuracyWarning(UserWarning):
     """The result is what was asked for, but the method is too coarse for the input."""
 
@@ -47,7 +51,11 @@ class InputWarning(UserWarning):
 
 
 class BackendWarning(UserWarning):
-    """`auto` passed over a device because it is broken, or cannot run the geometry given."""
+    """A job goes on without a device or worker that failed, or waits for workers."""
+
+
+class CheckpointWarning(UserWarning):
+    """A count goes on, but its checkpoint could not be brought up to date."""
 
 
 def nearest(name: str, known: Iterable[str], likeness: float = 0.5) -> str | None:

@@ -1,7 +1,7 @@
 """Sizes launches by the time that earlier ones took."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 LAUNCH_SECONDS = 0.25
 """Ctrl-C waits for a running kernel, and a display's watchdog kills it after about two seconds."""
@@ -24,7 +24,14 @@ class Pace:
         least: int,
         most: int,
     ) -> None:
-        """Cover `count` items with calls of `launch(first, size)`, which must wait for the device.
+        """Cover `count` items with calls of `launch(first, size)`, which waits for the device."""
+        for first, size in self.cuts(count, work_each, least, most):
+            launch(first, size)
+
+    def cuts(
+        self, count: int, work_each: float, least: int, most: int
+    ) -> Iterator[tuple[int, int]]:
+        """The first item and the size of each launch, which is timed until the next is asked for.
 
         `least` items take no longer than one does, since they run side by side.
         """
@@ -33,7 +40,7 @@ class Pace:
             allowed = max(1, min(most, max(least, int(self._work / work_each))))
             size = min(allowed, count - first)
             start = time.perf_counter()
-            launch(first, size)
+            yield first, size
             slack = LAUNCH_SECONDS / max(time.perf_counter() - start, 1e-9)
             if size == allowed or slack < 1:  # a short last launch says little
                 self._work = size * work_each * min(slack, self._FASTEST_GROWTH)

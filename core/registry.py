@@ -34,11 +34,22 @@ class Registry:
         self._engines: dict[tuple[str, str, Options], Engine] = {}
         self._listing = {name: forks.Lock() for name in self.backends}
 
-    def check_name(self, name: str, place: str) -> None:
-        """Raise unless `name` is "auto", or names a backend, working or not, or a device of one."""
-        if name != "auto":
+    def check_names(self, given: object, place: str) -> tuple[str, ...]:
+        """Each must name a backend, working or not, or a device of one; or be "auto", alone."""
+        listed = given.split(",") if isinstance(given, str) else given
+        if not (
+            isinstance(listed, list | tuple) and listed and all(isinstance(n, str) for n in listed)
+        ):
+            raise InputError(
+                f"backend is {given!r}", 'Give a name, such as "opencl" or "cuda:0", or a list.'
+            )
+        names = tuple(map(str.strip, listed))
+        for name in names if names != ("auto",) else ():
+            if name == "auto":
+                raise InputError(f'"auto" is one of several backends in {place}', "Name each.")
             backend = name if name.startswith("auto:") else name.partition(":")[0]
             self._check_backend(backend, place, "auto")
+        return names
 
     def _check_backend(self, backend: str, place: str, *other_choices: str) -> None:
         known = {*self.backends, *self.failures}
@@ -56,7 +67,7 @@ class Registry:
                 f"unknown plugin {name!r} in `disabled` of {config.source}", suggest(name, plugins)
             )
         for key, names, check in (
-            ("backend", [config.backend], self.check_name),
+            ("backend", [config.backend], self.check_names),
             ("order", config.order, self._check_backend),
             ("backends", config.backend_options, self._check_backend),
         ):

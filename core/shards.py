@@ -1,9 +1,11 @@
 """Runs a job as a series of shards, short enough for progress and Ctrl-C."""
 
-from collections.abc import Callable
-from typing import TypeAlias
+from collections.abc import Callable, Iterator
+from typing import TypeAlias, TypeVar
 
-from equikern.core.errors import InputError
+from equikern.core.errors import InputError, OutOfMemory
+
+T = TypeVar("T")
 
 Progress: TypeAlias = Callable[[int, int], object]
 """Called with the number of items done, and their total."""
@@ -23,12 +25,23 @@ def shard_size(count: int, seconds: float, most: int) -> int:
     return max(1, int(min(most, fitting)))
 
 
-def run_shards(
-    count: int, size: int, run: Callable[[slice], None], progress: Progress | None
-) -> None:
-    """Call `run` on consecutive slices of `range(count)`, of at most `size` items."""
-    for start in range(0, count, size):
-        stop = min(start + size, count)
-        run(slice(start, stop))
-        if progress is not None:
-            progress(stop, count)
+class Chunks:
+    """Cuts work into slices of up to `size` items, which halves if a device runs out of memory."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def run(self, count: int, work: Callable[[slice], T]) -> Iterator[tuple[slice, T]]:
+        """Consecutive slices of `range(count)`, each with what `work` gave for it."""
+        start = 0
+        while start < count:
+            items = slice(start, min(start + self.size, count))
+            try:
+                result = work(items)
+            except OutOfMemory:
+                if items.stop - start == 1:
+                    raise
+                self.size = (items.stop - start) // 2
+                continue
+            yield items, result
+            start = items.stop

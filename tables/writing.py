@@ -1,19 +1,14 @@
 """Writes a table, a batch of rows at a time, as CSV, JSON, Parquet or aligned text."""
 
-import os
-import shutil
-import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from rich.cells import cell_len
 
-from equikern.core.errors import InputError
 from equikern.tables import texts
 from equikern.tables.numbers import looks_like_number
 from equikern.tables.table import BATCH_ROWS, joined
@@ -159,30 +154,6 @@ class AlignedWriter(Writer):
             )
         lines = (_GAP.join(cells).rstrip() + "\n" for cells in zip(*padded, strict=True))
         self._stream.write("".join(lines).encode())
-
-
-@contextmanager
-def whole_file(path: Path) -> Iterator[BinaryIO]:
-    """A stream that replaces `path` if the block ends well, and else leaves it as it was."""
-    target = Path(os.path.realpath(path))
-    in_place = path.exists() and not path.is_file()  # a pipe or device must not be replaced
-    draft = path if in_place else target.with_name(f".equikern-{uuid.uuid4().hex}")
-    try:
-        with draft.open("wb") as stream:
-            if target.exists() and not in_place:
-                shutil.copymode(target, draft)
-            yield stream
-            if not in_place:
-                stream.flush()
-                os.fsync(stream.fileno())
-        if not in_place:
-            draft.replace(target)
-    except OSError as error:
-        reason = error.strerror or error
-        raise InputError(f"cannot write {path}: {reason}", "Name another file.") from None
-    finally:
-        if not in_place and draft.exists():
-            draft.unlink()
 
 
 def _are_numbers(cells: list[str]) -> bool:

@@ -17,6 +17,7 @@ from equikern.core.errors import BackendUnavailable, DeviceError, summarise
 
 _FATAL_STATUSES = {214, 700, 702, 710, 714, 715, 716, 717, 718, 719}
 """After these (a bad address or instruction, a timeout, bad memory) the context never recovers."""
+_OUT_OF_MEMORY = 2
 _CUDA_ERRORS = (driver.CUDADriverError, runtime.CUDARuntimeError)
 _SMALL_BYTES = 4096
 """Up to this, the driver's own staging of a copy is quicker than CuPy's pinned memory."""
@@ -68,6 +69,8 @@ class CudaDevice(KernelDevice):
                 with cupy.cuda.Device(self._index):
                     yield
         except _CUDA_ERRORS as error:
+            if error.status == _OUT_OF_MEMORY:
+                raise MemoryError(str(error)) from error
             if error.status not in _FATAL_STATUSES:
                 raise
             self.failure = DeviceError(

@@ -31,6 +31,11 @@ _KINDS: dict[Literal["gpu", "accelerator", "cpu"], int] = {
 _MAX_GROUPS = 2**31 - 1, 65_535, 65_535
 """OpenCL cannot be asked for this. These are NVIDIA's limits, the tightest known."""
 _COMPILER_LOCK_SECONDS = 60
+_OUT_OF_MEMORY = (
+    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
+    cl.status_code.OUT_OF_RESOURCES,
+    cl.status_code.OUT_OF_HOST_MEMORY,
+)
 
 
 @dataclass(frozen=True)
@@ -127,7 +132,12 @@ class OpenCLDevice(KernelDevice):
     @contextmanager
     def active(self) -> Iterator[None]:
         forks.refuse_if_inherited("pyopencl")
-        yield
+        try:
+            yield
+        except cl.Error as error:
+            if getattr(error, "code", None) in _OUT_OF_MEMORY:
+                raise MemoryError(str(error)) from error
+            raise
 
     @contextmanager
     def compiler_lock(self) -> Iterator[None]:

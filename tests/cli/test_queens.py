@@ -42,9 +42,9 @@ def test_the_count_prints_bare(equikern, device, arguments, count):
     ],
 )
 def test_flags_become_options_and_a_huge_count_prints_whole(equikern, monkeypatch, flags, options):
-    def count_solutions(puzzle, setting, progress):
+    def count_solutions(puzzle, setting, progress, checkpoint):
         assert setting.overrides == options
-        return Counted(10**23 + 1, "a device")
+        return Counted(10**23 + 1, {"a device": ""})
 
     monkeypatch.setattr(queens, "count_solutions", count_solutions)
     assert equikern("queens", 32, *flags.split())[:2] == (0, f"{10**23 + 1}\n")

@@ -20,9 +20,9 @@ FAST = "ToyPricer.estimate = lambda self, job: Estimate(1e-9)\n"
 def chosen(backend=None, batch=PUT):
     arguments = {"exercise": "american", "dividend_yield": 0} | batch
     method = check_method(1000, "crr", None, "spot", "float64")
-    return run_batch(
-        PRICE, arguments, method, errors="raise", backend=backend, progress=None
-    ).device.name
+    outcome = run_batch(PRICE, arguments, method, errors="raise", backend=backend, progress=None)
+    (name,) = outcome.devices
+    return name
 
 
 def test_argument_then_use_then_variable_then_file(install, configure, monkeypatch):

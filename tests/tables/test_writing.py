@@ -13,8 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import equikern as ek
+from equikern.core.files import whole_file
 from equikern.tables.table import interleave
-from equikern.tables.writing import AlignedWriter, CsvWriter, JsonWriter, ParquetWriter, whole_file
+from equikern.tables.writing import AlignedWriter, CsvWriter, JsonWriter, ParquetWriter
 
 
 def written(kind, *tables, **options):

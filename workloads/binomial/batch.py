@@ -82,6 +82,23 @@ class Batch:
             invalid = invalid | self._send(fault.options, rows, device)
         return columns | {name: xp.where(invalid, 0.0, columns[name]) for name in NUMBERS}, invalid
 
+    def part(self, rows: slice) -> "Batch":
+        """Some rows as a batch of their own: flat, on the host, and fit to be sent to a worker."""
+        to_host = self.residence.to_host
+        columns = {name: to_host(self._take(each, rows)) for name, each in self.columns.items()}
+        schedules = {}
+        for name, schedule in self.schedules.items():
+            table = to_host(self._table(schedule, rows))
+            schedules[name] = Schedule(table.shape[:1], table, schedule.in_order, None)
+        with self.residence.active():
+            masks = [to_host(self._take(fault.options, rows)) for fault in self.faults]
+        faults = tuple(
+            Fault(fault.argument, fault.requirement, mask, None)
+            for fault, mask in zip(self.faults, masks, strict=True)
+        )
+        shape = (rows.stop - rows.start,)
+        return Batch(shape, columns, schedules, self.extremes, faults, Residence())
+
     def scalars(self, device: Device) -> dict[str, Array]:
         """The host's columns of one entry, in one copy: each would take as long as many options."""
         namespace = self.residence.namespace
@@ -107,12 +124,7 @@ class Batch:
         tables = {"dividends": np.empty((1, 0, 2)), "exercise_times": np.empty((1, 0))}
         with residence.active():
             for name, schedule in self.schedules.items():
-                table = schedule.table
-                if len(table) == self.count:
-                    table = table[rows]
-                elif len(table) > 1:
-                    indices = residence.namespace(table).arange(len(table))
-                    table = table[self._take(indices.reshape(schedule.shape), rows)]
+                table = self._table(schedule, rows)
                 tables[name] = table if table.size else tables[name]
             xp = residence.xp if residence.resident & set(SCHEDULES) else np
             first, *others = (each for each in self.schedules.values() if each.table.size)
@@ -121,6 +133,16 @@ class Batch:
         table, dates = (residence.send(part, device) for part in merged)
         dates = device.xp.broadcast_to(dates, table.shape[:2])
         return Events(table=table, exercise_dates=dates, bermudan=bermudan, escrowed=escrowed)
+
+    def _table(self, schedule: Schedule, rows: slice) -> Array:
+        table = schedule.table
+        if len(table) == self.count:
+            return table[rows]
+        if len(table) == 1:
+            return table
+        with self.residence.active():
+            indices = self.residence.namespace(table).arange(len(table))
+            return table[self._take(indices.reshape(schedule.shape), rows)]
 
     def _send(self, column: Array, rows: slice, device: Device) -> Array:
         return self.residence.send(self._take(column, rows), device)

@@ -85,6 +85,14 @@ class CoarseRows:
         for count, need in zip(counts.tolist(), needs.tolist(), strict=True):
             self._relapses[count] = max(self._relapses.get(count, 0), math.ceil(need))
 
+    def merge(self, other: "CoarseRows") -> None:
+        """Take in the tally of other rows of the same call."""
+        self.count += other.count
+        self.first = sorted(self.first + other.first)[:_ROWS_NAMED]
+        self._enough = max(self._enough, other._enough)
+        for count, need in other._relapses.items():
+            self._relapses[count] = max(self._relapses.get(count, 0), need)
+
     @property
     def steps_needed(self) -> int:
         """Enough for every row of the call, or more than MAX_STEPS if no tree is."""

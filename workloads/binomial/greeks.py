@@ -5,11 +5,13 @@ from typing import Literal, NamedTuple
 
 from numpy.typing import ArrayLike, DTypeLike
 
+from equikern.core.context import Backends, Executor
 from equikern.core.devices import Array
 from equikern.core.shards import Progress
 from equikern.workloads.binomial.method import DEFAULT_STEPS
-from equikern.workloads.binomial.running import Task, run_call
+from equikern.workloads.binomial.running import run_call
 from equikern.workloads.binomial.sensitivities import ROLLBACKS, sensitivities
+from equikern.workloads.binomial.shards import Task
 
 
 class Greeks(NamedTuple):
@@ -47,7 +49,8 @@ def greeks(
     refine: str | None = None,
     dtype: DTypeLike = "float64",
     errors: Literal["raise", "nan"] = "raise",
-    backend: str | None = None,
+    backend: Backends = None,
+    executor: Executor = None,
     progress: Progress | None = None,
 ) -> Greeks:
     """Price options, with their delta, gamma, theta, vega and rho.

@@ -8,11 +8,13 @@ from typing import Literal, NamedTuple
 from numpy.typing import ArrayLike, DTypeLike
 
 from equikern.core.binomial import Contracts
+from equikern.core.context import Backends, Executor
 from equikern.core.devices import Array, Device
 from equikern.core.shards import Progress
 from equikern.workloads.binomial.batch import Extremes
 from equikern.workloads.binomial.method import DEFAULT_STEPS
-from equikern.workloads.binomial.running import Task, Trees, run_call
+from equikern.workloads.binomial.running import run_call
+from equikern.workloads.binomial.shards import Task, Trees
 from equikern.workloads.binomial.solver import ROLLBACKS, Status, solve
 
 
@@ -57,7 +59,8 @@ def implied_volatility(
     refine: str | None = None,
     dtype: DTypeLike = "float64",
     errors: Literal["raise", "nan"] = "nan",
-    backend: str | None = None,
+    backend: Backends = None,
+    executor: Executor = None,
     progress: Progress | None = None,
 ) -> ImpliedVolatility:
     """Find the volatility at which `ek.price`, with the same arguments, gives `price`.

@@ -16,7 +16,8 @@ from equikern.core.residence import Residence
 from equikern.workloads.binomial.batch import NUMBERS, SCHEDULES, check_batch
 from equikern.workloads.binomial.coarseness import CoarseRows, might_be_coarse
 from equikern.workloads.binomial.method import Method
-from equikern.workloads.binomial.running import Outcome, rows_in_a_shard
+from equikern.workloads.binomial.running import Outcome
+from equikern.workloads.binomial.shards import rows_in_a_shard
 
 
 def price_in_place(
@@ -30,7 +31,7 @@ def price_in_place(
         return None
     if not all(isinstance(each, int | float | str) for each in others.values()):
         return None
-    job = method.job(math.prod(next(iter(columns.values())).shape))
+    job = method.job(math.prod(getattr(next(iter(columns.values())), "shape", (0,))))
 
     def run_on(engine: Engine) -> Outcome | None:
         borrow = getattr(engine.implementation, "borrow_columns", None)
@@ -49,6 +50,6 @@ def price_in_place(
         given = dict.fromkeys(columns) | batch.scalars(engine.device) | {"events": None}
         with working_on(engine.device):
             prices = borrowed.price(method.contracts(given, job.count, batch.european))
-        return Outcome((prices,), engine.device, (), CoarseRows(method.tree, method.steps))
+        return Outcome((prices,), engine.used, (), CoarseRows(method.tree, method.steps))
 
     return selection.dispatch(job, run_on, setting, residence.device)

@@ -5,11 +5,13 @@ from typing import Literal
 
 from numpy.typing import ArrayLike, DTypeLike
 
+from equikern.core.context import Backends, Executor
 from equikern.core.devices import Array
 from equikern.core.shards import Progress
 from equikern.workloads.binomial.in_place import price_in_place
 from equikern.workloads.binomial.method import DEFAULT_STEPS
-from equikern.workloads.binomial.running import Task, run_call
+from equikern.workloads.binomial.running import run_call
+from equikern.workloads.binomial.shards import Task
 from equikern.workloads.binomial.valuation import Valuation
 
 
@@ -31,7 +33,8 @@ def price(
     refine: str | None = None,
     dtype: DTypeLike = "float64",
     errors: Literal["raise", "nan"] = "raise",
-    backend: str | None = None,
+    backend: Backends = None,
+    executor: Executor = None,
     progress: Progress | None = None,
 ) -> Array:
     """Price calls and puts on a binomial tree.
@@ -61,7 +64,8 @@ def price(
             from `steps` and half of them.
         dtype: "float64" or "float32": of the result, and the least precision of the work.
         errors: With "nan", an option with a bad value gets NaN and the others are priced.
-        backend: A backend or device; see `ek.use`.
+        backend: A backend or device, or a list of them; see `ek.use`.
+        executor: A Dask `Client` or a `concurrent.futures.Executor`, whose workers do the pricing.
         progress: Called a few times a second with the number of options done, and their total.
 
     Returns:

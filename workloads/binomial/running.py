@@ -1,62 +1,33 @@
 """Runs a call: checks it, has a device work through its shards, and gathers the results."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from equikern.core import selection
-from equikern.core.binomial import Contracts, PricingJob
-from equikern.core.context import current_setting
+from equikern.core.context import Backends, Executor, current_setting
 from equikern.core.devices import Array, Device
 from equikern.core.engines import Engine, working_on
 from equikern.core.errors import AccuracyWarning, InputError, warn
 from equikern.core.residence import locate
-from equikern.core.shards import Progress, check_progress, run_shards, shard_size
+from equikern.core.shards import Chunks, Progress, check_progress
+from equikern.core.sharing.dealer import MOST_SENT_BYTES, share_out
 from equikern.workloads.binomial.arguments import Fault
-from equikern.workloads.binomial.batch import NUMBERS, SCHEDULES, Batch, Extremes, check_batch
-from equikern.workloads.binomial.coarseness import CoarseRows, might_be_coarse
+from equikern.workloads.binomial.batch import NUMBERS, SCHEDULES, check_batch
+from equikern.workloads.binomial.coarseness import CoarseRows
 from equikern.workloads.binomial.method import Method, check_method
-from equikern.workloads.binomial.valuation import Valuation
+from equikern.workloads.binomial.shards import PricingShard, Task, rows_in_a_shard
 
 _ARRAYS = ("price", "right", "exercise", *NUMBERS, *SCHEDULES)
 _METHOD = ("steps", "tree", "refine", "dividend_model", "dtype")
-
-_MAX_SHARD = 2**19
-"""Rows in a shard. Their temporaries come to about 150 MB."""
-_MAX_SHARD_EVENTS = 2**20
-_BYTES_PER_ROW = 256
-"""A row's share of the largest single array that a device makes for a shard."""
-_UNKNOWN_NODES_PER_SECOND = 1e9
-"""Sizes the shards of an implementation that gives no estimate."""
-
-
-Trees: TypeAlias = tuple[Contracts, Extremes]
-
-
-def _as_given(
-    _device: Device, contracts: Contracts, extremes: Extremes, _: Sequence[Array]
-) -> Trees:
-    return contracts, extremes
-
-
-@dataclass(frozen=True)
-class Task:
-    """What to work out for each option."""
-
-    compute: Callable[..., Sequence[Array]]
-    """Takes a shard's `Valuation`, and then its quotes if the call has any."""
-    blanks: tuple[float, ...]
-    """What a bad row gets in each result. An int makes that result uint8."""
-    rollbacks: int = 1
-    always_smooths: bool = False
-    trees_used: Callable[[Device, Contracts, Extremes, Sequence[Array]], Trees] = _as_given
-    """Given a shard's results too, the contracts whose trees must not be too coarse."""
-    in_place: Callable[..., "Outcome | None"] | None = None
-    """A quicker way, for some arguments that lie on a device."""
+_HOST = Device("the host")
+_BYTES_PER_ROW, _BYTES_PER_EVENT = 64, 16
+_MOST_SHARED_BYTES = 2**26
+"""Of the rows for a device that is here."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +35,7 @@ class Outcome:
     """The results, with what the command line reports beside them."""
 
     results: tuple[Array, ...]
-    device: Device
+    devices: dict[str, str]
     faults: tuple[Fault, ...]
     coarse: CoarseRows
 
@@ -80,7 +51,7 @@ def run_call(task: Task, keywords: Mapping[str, Any]) -> tuple[Array, ...]:
     """The results of a public function, given all of its `keywords`."""
     arguments = {name: keywords[name] for name in _ARRAYS if name in keywords}
     method = check_method(*(keywords[name] for name in _METHOD))
-    settings = {name: keywords[name] for name in ("errors", "backend", "progress")}
+    settings = {name: keywords[name] for name in ("errors", "backend", "executor", "progress")}
     outcome = run_batch(task, arguments, method, **settings)
     outcome.warn_if_coarse()
     return outcome.results
@@ -92,74 +63,87 @@ def run_batch(
     method: Method,
     *,
     errors: str,
-    backend: str | None,
+    backend: Backends,
+    executor: Executor = None,
     progress: Progress | None,
 ) -> Outcome:
     if not isinstance(errors, str) or errors not in ("raise", "nan"):
         raise InputError(f"errors is {errors!r}", 'Give "raise" or "nan".')
     check_progress(progress)
-    setting = current_setting(backend)
+    setting = current_setting(backend, executor)
     residence = locate({n: v for n, v in arguments.items() if v is not None}, setting.registry)
-    in_place = task.in_place if residence.device and progress is None else None
-    if in_place and (outcome := in_place(arguments, method, residence, setting)):
-        return outcome
+    if task.in_place and residence.device and progress is None and not setting.shares:
+        outcome: Outcome | None = task.in_place(arguments, method, residence, setting)
+        if outcome:
+            return outcome
     batch = check_batch(arguments, residence, method, task.always_smooths or bool(method.refine))
     if batch.faults and errors == "raise":
         raise batch.faults[0].error(residence)
-    job = method.job(batch.count, task.rollbacks, bool(batch.events_each))
-    work = functools.partial(_run_on, job=job, task=task, batch=batch, method=method, tell=progress)
-    return selection.dispatch(job, work, setting, residence.device)
+    whole = PricingShard(task, method, batch)
+    if not (setting.shares and batch.count):
+        work = functools.partial(_run_on, whole=whole, progress=progress)
+        return selection.dispatch(whole.job, work, setting, residence.device)
+    call = _Call(whole, progress, _MOST_SHARED_BYTES if executor is None else MOST_SENT_BYTES)
+    return call.outcome(share_out(call, [range(batch.count)], setting))
 
 
-def _run_on(
-    engine: Engine, job: PricingJob, task: Task, batch: Batch, method: Method, tell: Progress | None
-) -> Outcome:
-    device, residence = engine.device, batch.residence
-    kinds = [np.uint8 if isinstance(blank, int) else method.dtype for blank in task.blanks]
-    size = rows_in_a_shard(engine, job, batch.events_each)
-    results = [_allocate(batch, kind) for kind in kinds]
-    coarse = CoarseRows(method.tree, method.steps)
+def _run_on(engine: Engine, whole: PricingShard, progress: Progress | None) -> Outcome:
+    call = _Call(whole, progress)
+    work_out = functools.partial(whole.work_out, engine, coarse=call.coarse)
+    size = rows_in_a_shard(engine, call.job, whole.batch.events_each)
+    for rows, parts in Chunks(size).run(whole.batch.count, work_out):
+        call.store(rows, parts, engine.device)
+    return call.outcome(engine.used)
 
-    def run_shard(rows: slice) -> None:
-        with working_on(device), np.errstate(all="ignore"):
-            columns, invalid = batch.shard(rows, device, method.escrowed)
-            quotes = [columns.pop("price")] if "price" in columns else []
-            contracts = method.contracts(columns, rows.stop - rows.start, batch.european)
-            valuation = Valuation(engine, contracts, method.refine == "richardson")
-            parts = [device.xp.asarray(part) for part in task.compute(valuation, *quotes)]
-            trees, extremes = task.trees_used(device, contracts, batch.extremes, parts)
-            if batch.faults or might_be_coarse(extremes, method.tree, method.steps):
-                coarse.add(trees, rows.start, device)
-            for place, (part, blank) in enumerate(zip(parts, task.blanks, strict=True)):
-                if invalid is not None:
-                    part = device.xp.where(invalid, blank, part)
+
+class _Call:
+    """Gathers the results where the call's data lies."""
+
+    def __init__(
+        self, whole: PricingShard, progress: Progress | None, shard_bytes: int = 0
+    ) -> None:
+        self._whole, self._batch, self._progress = whole, whole.batch, progress
+        method = whole.method
+        self.job, self.coarse = whole.job, CoarseRows(method.tree, method.steps)
+        self.most = shard_bytes // (_BYTES_PER_ROW + _BYTES_PER_EVENT * whole.batch.events_each)
+        kinds = (np.uint8 if isinstance(each, int) else method.dtype for each in whole.task.blanks)
+        self._results = list(map(self._allocate, kinds))
+        self._done = 0
+
+    def shard(self, items: range) -> PricingShard:
+        part = self._batch.part(slice(items.start, items.stop))
+        return PricingShard(self._whole.task, self._whole.method, part, items.start)
+
+    def accept(self, items: range, result: tuple[list[np.ndarray], CoarseRows]) -> None:
+        self.coarse.merge(result[1])
+        self.store(slice(items.start, items.stop), result[0], _HOST)
+
+    def store(self, rows: slice, parts: Sequence[Array], device: Device) -> None:
+        residence, count = self._batch.residence, self._batch.count
+        for place, (part, result) in enumerate(zip(parts, self._results, strict=True)):
+            with working_on(device):
                 part = residence.receive(part, device)
-                with residence.active():
-                    if part.size == batch.count:  # then the shard's own array can be the result
-                        results[place] = part.astype(kinds[place], copy=False)
-                    else:
-                        results[place][rows] = part
+            with residence.active():
+                # A whole shard's array can be the result, but a worker's may be read-only.
+                if part.size == count and device is not _HOST:
+                    self._results[place] = part.astype(result.dtype, copy=False)
+                else:
+                    result[rows] = part
+        self._done += rows.stop - rows.start
+        if self._progress is not None:
+            self._progress(self._done, count)
 
-    run_shards(batch.count, size, run_shard, tell)
-    delivered = tuple(residence.deliver(result.reshape(batch.shape)) for result in results)
-    return Outcome(delivered, device, batch.faults, coarse)
+    def outcome(self, devices: dict[str, str]) -> Outcome:
+        batch = self._batch
+        results = (batch.residence.deliver(each.reshape(batch.shape)) for each in self._results)
+        return Outcome(tuple(results), devices, batch.faults, self.coarse)
 
-
-def _allocate(batch: Batch, dtype: DTypeLike) -> Array:
-    with batch.residence.active():
-        try:
-            return batch.residence.xp.empty(batch.count, dtype=dtype)
-        except MemoryError:
-            raise InputError(
-                f"there is no memory for {batch.count:,} prices", "Price them in parts."
-            ) from None
-
-
-def rows_in_a_shard(engine: Engine, job: PricingJob, events_each: int) -> int:
-    """Sized for one rollback: smaller shards would waste a device on the solver's last few rows."""
-    estimate = engine.assess(replace(job, rollbacks=1) if job.rollbacks > 1 else job)
-    nodes = job.count * job.steps**2 / 2
-    seconds = estimate.seconds if estimate else nodes / _UNKNOWN_NODES_PER_SECOND
-    room = engine.capabilities.max_allocation // max(_BYTES_PER_ROW, 16 * events_each)
-    most = min(_MAX_SHARD, _MAX_SHARD_EVENTS // max(events_each, 1), room)
-    return shard_size(job.count, seconds, min(most, engine.options.chunk or most))
+    def _allocate(self, dtype: DTypeLike) -> Array:
+        batch = self._batch
+        with batch.residence.active():
+            try:
+                return batch.residence.xp.empty(batch.count, dtype=dtype)
+            except MemoryError:
+                raise InputError(
+                    f"there is no memory for {batch.count:,} prices", "Price them in parts."
+                ) from None

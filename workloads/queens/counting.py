@@ -1,9 +1,11 @@
 """`ek.count_queens`."""
 
+import os
 from collections.abc import Iterable, Sequence
 
-from equikern.core.context import current_setting
+from equikern.core.context import Backends, Executor, current_setting
 from equikern.core.shards import Progress, check_progress
+from equikern.workloads.queens.checkpoints import check_path
 from equikern.workloads.queens.puzzle import check_puzzle
 from equikern.workloads.queens.running import count_solutions
 
@@ -14,7 +16,9 @@ def count_queens(
     placed: Iterable[Sequence[int]] | None = None,
     blocked: Iterable[Sequence[int]] | None = None,
     fundamental: bool = False,
-    backend: str | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    backend: Backends = None,
+    executor: Executor = None,
     progress: Progress | None = None,
 ) -> int:
     """The ways to put `n` queens on a board of `n` by `n` squares so that no two attack.
@@ -26,12 +30,16 @@ def count_queens(
         blocked: squares that must not hold a queen. Queens attack across them.
         fundamental: count solutions that differ by a rotation or reflection as one. Only for a
             board with no placed or blocked squares.
-        backend: a backend or device; see `ek.use`.
+        checkpoint: a file that records the work every two seconds, and at last the result. If it
+            exists, the count resumes from it, on any backend or cluster.
+        backend: a backend or device, or a list of them; see `ek.use`.
+        executor: a Dask `Client` or a `concurrent.futures.Executor`, whose workers do the counting.
         progress: called with (done, total) as the work goes on. Their ratio is the estimated
             share of the work that is done.
 
     Raises:
-        InputError: for a size beyond these limits, or a square off the board.
+        InputError: for a size beyond these limits, or a square off the board; and for a
+            checkpoint that is damaged, is of another job, or cannot be written at the start.
 
     >>> import equikern as ek
     >>> ek.count_queens(8), ek.count_queens(8, fundamental=True)
@@ -41,4 +49,5 @@ def count_queens(
     """
     puzzle = check_puzzle(n, placed, blocked, fundamental)
     check_progress(progress)
-    return count_solutions(puzzle, current_setting(backend), progress).count
+    setting = current_setting(backend, executor)
+    return count_solutions(puzzle, setting, progress, check_path(checkpoint)).count

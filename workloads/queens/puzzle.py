@@ -25,6 +25,11 @@ class Puzzle:
     blocked: tuple[Square, ...]
     fundamental: bool
 
+    def __str__(self) -> str:
+        listed = (("placed", self.placed), ("blocked", self.blocked))
+        parts = [f"{name} {str(list(squares))[:200]}" for name, squares in listed if squares]
+        return " ".join([f"N = {self.size}", *parts, *["fundamental"] * self.fundamental])
+
     def free_squares(self) -> np.ndarray:
         """bool (size, size): where a queen may stand. A placed one has its row to itself."""
         free = np.ones((self.size, self.size), bool)

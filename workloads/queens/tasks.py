@@ -1,5 +1,11 @@
-"""Makes the boards that devices complete: lazily, in a fixed order, in bounded memory."""
+"""Makes the boards that devices complete: lazily, in a fixed order, in bounded memory.
 
+Each board has a place among the numbers below WHOLE, of which its children get equal parts. So any
+range of places is a share of the job that can be made anywhere, and that a checkpoint can name.
+Checkpoints outlive releases: a change to the boards or their places needs a new SCHEME.
+"""
+
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,6 +15,10 @@ from equikern.core.queens import MAX_OPEN_ROWS, MAX_SIZE, MIN_OPEN_ROWS, Boards
 from equikern.workloads.queens.crosses import Family
 from equikern.workloads.queens.puzzle import Puzzle, has_room
 
+METHOD, SCHEME = "search", "crosses, then tightest lines"
+WHOLE = 10**18
+"""So many that one shard of the largest board still moves the progress."""
+
 _PARENTS = 2048
 """Boards that are branched at once. It bounds the memory of each level of the descent."""
 _LEAST_PLACED = 4
@@ -16,39 +26,98 @@ _LEAST_PLACED = 4
 _CROWDING = 2.0
 _TIGHTNESS = 0.85
 """With _CROWDING, it makes `placements` follow the time that boards of 14 to 20 take."""
+_SAMPLED = 64
+
+
+@dataclass(frozen=True)
+class Split:
+    """The choices that, with the puzzle, fix each task and its place."""
+
+    open_rows: int
+    """The most in a task."""
+    edges: tuple[int, ...]
+    """Of the families' places: rising from 0 to WHOLE, or just 0 if there is no family."""
 
 
 @dataclass(frozen=True)
 class Batch:
     boards: Boards
     weight: int
-    start: float
-    stop: float
-    """With `start`, its place in the whole job, as estimated shares of the work."""
+    starts: np.ndarray
+    stops: np.ndarray
+    """Of each board's places. Deep in the largest puzzles, a board may have none to itself."""
+
+    def __getitem__(self, which: slice | np.ndarray) -> "Batch":
+        return Batch(self.boards[which], self.weight, self.starts[which], self.stops[which])
 
 
-def batches(puzzle: Puzzle, families: list[Family]) -> Iterator[Batch]:
-    """Every task, depth first. Their order depends on the puzzle alone."""
-    most_open = min(MAX_OPEN_ROWS, puzzle.size - len(puzzle.placed) - _LEAST_PLACED)
-    most_open = max(most_open, MIN_OPEN_ROWS)
+def split_of(puzzle: Puzzle, works: list[float]) -> Split:
+    """`works` are the placements of each family."""
+    open_rows = min(MAX_OPEN_ROWS, puzzle.size - len(puzzle.placed) - _LEAST_PLACED)
+    shares = np.cumsum(works[:-1]) / sum(works)
+    inner = [int(share * 0.999 * WHOLE) + place for place, share in enumerate(shares, 1)]
+    return Split(max(open_rows, MIN_OPEN_ROWS), (0, *inner, WHOLE) if works else (0,))
 
-    def descend(boards: Boards, weight: int, start: float, stop: float) -> Iterator[Batch]:
-        if boards.open_rows <= most_open:
-            yield Batch(boards, weight, start, stop)
+
+def batches(families: list[Family], split: Split, places: range) -> Iterator[Batch]:
+    """The tasks that start at these places, depth first."""
+
+    def descend(batch: Batch) -> Iterator[Batch]:
+        is_task = batch.boards.open_rows <= split.open_rows
+        lasts = batch.starts if is_task else np.maximum(batch.starts, batch.stops - 1)
+        batch = batch[
+            np.searchsorted(lasts, places.start) : np.searchsorted(batch.starts, places.stop)
+        ]
+        if is_task:
+            yield from [batch] if batch.boards else []
             return
-        each = (stop - start) / len(boards)
-        for first in range(0, len(boards), _PARENTS):
-            last = min(first + _PARENTS, len(boards))
-            if children := branch(boards[first:last]):
-                yield from descend(children, weight, start + first * each, start + last * each)
+        for first in range(0, len(batch.boards), _PARENTS):
+            yield from descend(_children(batch[first : first + _PARENTS]))
 
-    edges = np.cumsum([0, *(placements(family.boards, puzzle.size) for family in families)])
-    for family, start, stop in zip(families, edges, edges[1:], strict=False):
-        yield from descend(family.boards, family.weight, start / edges[-1], stop / edges[-1])
+    for seeds in _seeds(families, split):
+        yield from descend(seeds)
 
 
-def branch(boards: Boards) -> Boards:
-    """Each board with a queen on each free square of its tightest row or column, in order.
+def fingerprint(families: list[Family], split: Split) -> str:
+    """Of the families and some lines of descent from each, to tell if another program's differ."""
+    digest = hashlib.sha256()
+    for batch in _seeds(families, split):
+        while batch.boards:
+            for array in (batch.weight, batch.boards.rows, batch.boards.free, batch.starts):
+                digest.update(np.asarray(array).astype("<i8").tobytes())
+            if batch.boards.open_rows <= split.open_rows:
+                break
+            batch = _children(batch[:: -(-len(batch.boards) // _SAMPLED)])
+    return digest.hexdigest()
+
+
+def _seeds(families: list[Family], split: Split) -> Iterator[Batch]:
+    for family, start, stop in zip(families, split.edges[:-1], split.edges[1:], strict=True):
+        count = len(family.boards)
+        yield Batch(family.boards, family.weight, *_parts(start, stop, np.arange(count), count))
+
+
+def _children(batch: Batch) -> Batch:
+    boards, parents = branch(batch.boards)
+    eldest = np.searchsorted(parents, parents)
+    siblings = np.bincount(parents)[parents]
+    ranks = np.arange(len(parents)) - eldest
+    return Batch(
+        boards, batch.weight, *_parts(batch.starts[parents], batch.stops[parents], ranks, siblings)
+    )
+
+
+def _parts(
+    start: np.ndarray | int, stop: np.ndarray | int, rank: np.ndarray, count: np.ndarray | int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The start and stop of part `rank` of `count` equal parts, rounded down, without overflow."""
+    each, rest = np.divmod(stop - start, count)
+    first, second = (start + each * n + rest * n // count for n in (rank, rank + 1))
+    return first, second
+
+
+def branch(boards: Boards) -> tuple[Boards, np.ndarray]:
+    """Each board with a queen on each free square of its tightest line, in order; and its index.
 
     Every open row needs a queen, and so does every column that is left, since there are no more.
     """
@@ -67,7 +136,8 @@ def branch(boards: Boards) -> Boards:
     distance = np.maximum(rows, queen_row) - np.minimum(rows, queen_row)
     queen = np.uint32(1) << column.astype(np.uint32)[:, None]
     free = boards.free.take(others) & ~(queen | queen << distance | queen >> distance)
-    return Boards(rows, free)[has_room(free)]
+    alive = has_room(free)
+    return Boards(rows, free)[alive], parent[alive]
 
 
 def placements(boards: Boards, size: int) -> float:

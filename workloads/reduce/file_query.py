@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from equikern.core.context import Backends, Executor
 from equikern.core.errors import InputError, suggest
 from equikern.tables.arrays import map_array
 from equikern.tables.columns import Picked, pick_columns
@@ -31,7 +32,8 @@ class Query:
     skipna: bool = False
     correction: float | None = None
     dtype: str | None = None
-    backend: str | None = None
+    backend: Backends = None
+    executor: Executor = None
 
     def __post_init__(self) -> None:
         if self.operation not in OPERATIONS:

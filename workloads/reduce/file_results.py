@@ -55,7 +55,7 @@ class _Runner:
 
     def __init__(self, query: Query, progress: Progress, total: int) -> None:
         self.query, self._progress, self._total, self._done = query, progress, total, 0
-        self.devices: dict[str, None] = {}
+        self.devices: dict[str, str] = {}
 
     def along(self, values: np.ndarray, axes: tuple[int, ...]) -> list[np.ndarray]:
         """A flat array for each statistic. An index is masked where there was no value."""
@@ -68,12 +68,13 @@ class _Runner:
             keepdims=True,
             skipna=query.skipna,
             backend=query.backend,
+            executor=query.executor,
             progress=self._report,
             dtype=query.dtype,
             correction=query.correction or 0.0,
         )
         self._done += values.size
-        self.devices[outcome.device.name] = None
+        self.devices |= outcome.devices
         return [
             np.ma.masked_less(np.ma.ravel(result), 0) if name in _INDICES else np.ma.ravel(result)
             for name, result in zip(query.statistics, outcome.results, strict=True)
@@ -81,11 +82,11 @@ class _Runner:
 
     def by_key(self, values: np.ndarray, keys: pa.ChunkedArray) -> np.ndarray:
         query = self.query
-        grouped, device = keyed.run_keyed(
-            values, keys, query.operation, query.skipna, query.backend, self._report
+        grouped, devices = keyed.run_keyed(
+            values, keys, query.operation, query.skipna, query.backend, query.executor, self._report
         )
         self._done += values.size
-        self.devices[device.name] = None
+        self.devices |= devices
         results: np.ndarray = grouped.values
         return results
 

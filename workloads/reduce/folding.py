@@ -1,14 +1,14 @@
 """`ek.reduce`. Every device combines the same pairs, so floats too give the same bits."""
 
-import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from equikern.core import selection
-from equikern.core.context import current_setting
+from equikern.core.context import Backends, Executor, current_setting
 from equikern.core.devices import Array
 from equikern.core.engines import Engine
 from equikern.core.errors import InputError
@@ -16,10 +16,11 @@ from equikern.core.formulas import Formula
 from equikern.core.reduce import ReductionJob
 from equikern.core.shards import Progress
 from equikern.workloads.reduce.expressions import evaluate
-from equikern.workloads.reduce.layout import Layout, boxes, piece_shape
+from equikern.workloads.reduce.layout import Box, Boxes, Layout, piece_shape
 from equikern.workloads.reduce.operators import Operator, Traced, traced
 from equikern.workloads.reduce.pieces import Results, Walk, checked, open_sources
 from equikern.workloads.reduce.running import check_flags, chosen_dtype, layout_of
+from equikern.workloads.reduce.sharing import run_reduction
 from equikern.workloads.reduce.source import Source, check_dtype
 from equikern.workloads.reduce.statistics import Axes
 from equikern.workloads.reduce.tallies import with_one_nan
@@ -30,6 +31,8 @@ _MOST_FOLDED = 2**29
 """Values in a piece, so that what its first pairs leave takes well under 1 GiB."""
 _RUN = 512
 
+_Subtree = tuple[np.ndarray, int]
+
 
 def reduce(
     x: ArrayLike,
@@ -39,7 +42,8 @@ def reduce(
     *,
     dtype: DTypeLike | None = None,
     keepdims: bool = False,
-    backend: str | None = None,
+    backend: Backends = None,
+    executor: Executor = None,
     progress: Progress | None = None,
 ) -> Array:
     """Combine the values with `operator`, keeping their order: C order, over several axes.
@@ -58,7 +62,7 @@ def reduce(
     if not isinstance(operator, Operator):
         raise InputError(f"operator is {operator!r}", "Give ek.Operator(function, identity).")
     check_flags(keepdims=keepdims)
-    setting = current_setting(backend)
+    setting = current_setting(backend, executor)
     (source,) = open_sources({"x": x}, setting, progress)
     check_dtype("x", source.values.dtype)
     start = source.dtype if dtype is None else chosen_dtype(dtype, source)
@@ -75,40 +79,73 @@ def reduce(
         resident=source.resident,
         float64="float64" in types,
     )
-    work = functools.partial(
-        _run_on, source=source, layout=layout, function=function, tell=progress
-    )
-    return selection.dispatch(job, work, setting, source.residence.device)
+    return run_reduction(
+        _Fold(function, layout.length), job, source, layout, setting, progress
+    ).results[0]
 
 
-def _run_on(
-    engine: Engine, source: Source, layout: Layout, function: Traced, tell: Progress | None
-) -> Array:
-    formula, identity, dtype = function.formula, function.identity, function.result_dtype
-    results = Results(source, layout, [dtype])
-    if not (layout.outputs and layout.length):
-        results.store(0, [np.full(layout.outputs, identity).astype(dtype)], None)
-        return results.deliver()[0]
-    walk, device = Walk(engine, source, layout, tell, _MOST_FOLDED), engine.device
-    finishes = walk.whole and dtype == formula.dtypes[0]
-    for strip in walk.strips():
-        tree = _Tree(np, formula)
-        for stretch in walk.stretches():
-            with walk.piece(strip, stretch) as (values, mask):
-                if mask is not None:
-                    values = device.xp.where(mask, identity, values.astype(identity.dtype))
-                if finishes:
+@dataclass(frozen=True)
+class _Fold:
+    """A `Reduction`, whose parts are lists of subtrees, each with its number of values."""
+
+    function: Traced
+    length: int
+    """Of the whole call."""
+
+    @property
+    def dtypes(self) -> Sequence[np.dtype]:
+        return [self.function.result_dtype]
+
+    def of_whole(
+        self, engine: Engine, source: Source, layout: Layout, tell: Progress | None, first: int
+    ) -> tuple[Results, None]:
+        formula, identity, (dtype,) = self.function.formula, self.function.identity, self.dtypes
+        results = Results(source, layout, self.dtypes)
+        if not (layout.outputs and layout.length):
+            results.store(0, [np.full(layout.outputs, identity).astype(dtype)], None)
+            return results, None
+        walk = Walk(engine, source, layout, tell, _MOST_FOLDED)
+        for strip in walk.strips():
+            if walk.whole and dtype == formula.dtypes[0]:
+                with self._piece(walk, strip, *walk.stretches()) as values:
                     results.store(strip.start, [_fold(engine, values, formula, identity)], engine)
-                    continue
-                spans = [(0, stretch.stop)] if walk.whole else _aligned(*stretch[1:], layout.length)
-                for start, stop in spans:
-                    part = values[:, start - stretch.start : stop - stretch.start]
-                    folded = _fold(engine, part, formula, None)
-                    tree.push(device.to_host(device.asarray(folded)), stop - start)
-        if not finishes:
+            else:
+                tree = self.join(None, self._subtrees(walk, strip, 0), 0)
+                results.store(strip.start, self.finish(strip.start, tree), None)
+        return results, None
+
+    def of_part(self, walk: Walk, strip: Box, offset: int) -> list[_Subtree]:
+        return list(self._subtrees(walk, strip, offset))
+
+    def join(self, earlier: "_Tree | None", part: Iterable[_Subtree], offset: int) -> "_Tree":
+        tree = earlier or _Tree(np, self.function.formula)
+        for subtree in part:
             with np.errstate(all="ignore"):
-                results.store(strip.start, [tree.root(identity).astype(dtype)], None)
-    return results.deliver()[0]
+                tree.push(*subtree)
+        return tree
+
+    def finish(self, start: int, joined: "_Tree") -> list[np.ndarray]:
+        with np.errstate(all="ignore"):
+            return [joined.root(self.function.identity).astype(self.function.result_dtype)]
+
+    def _subtrees(self, walk: Walk, strip: Box, offset: int) -> Iterator[_Subtree]:
+        engine, device = walk.engine, walk.engine.device
+        for stretch in walk.stretches():
+            first, subtrees = offset + stretch.start, []
+            with self._piece(walk, strip, stretch) as values:
+                for start, stop in _aligned(first, offset + stretch.stop, self.length):
+                    part = values[:, start - first : stop - first]
+                    folded = _fold(engine, part, self.function.formula, None)
+                    subtrees.append((device.to_host(device.asarray(folded)), stop - start))
+            yield from subtrees
+
+    @contextmanager
+    def _piece(self, walk: Walk, strip: Box, stretch: Box) -> Iterator[Array]:
+        identity, xp = self.function.identity, walk.engine.device.xp
+        with walk.piece(strip, stretch) as (values, mask):
+            yield (
+                values if mask is None else xp.where(mask, identity, values.astype(identity.dtype))
+            )
 
 
 def _aligned(start: int, stop: int, length: int) -> Iterator[tuple[int, int]]:
@@ -132,7 +169,7 @@ def _fold(engine: Engine, values: Array, formula: Formula, identity: np.generic 
     outer, length, inner = values.shape
     most = max(2, _MOST_INTERMEDIATES // len(formula.operations))
     most_outputs, most_length = piece_shape(outer * inner, length, inner > 1, most, _RUN)
-    for (rows, columns), _, _ in boxes((outer, inner), most_outputs):
+    for (rows, columns), _, _ in Boxes((outer, inner), most_outputs):
         tree = _Tree(xp, formula)
         for start in range(0, length, most_length):
             piece = values[rows, start : start + most_length, columns]

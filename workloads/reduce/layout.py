@@ -113,32 +113,35 @@ def lay_out(
     )
 
 
-def boxes(shape: _Shape, most: int) -> Iterator[Box]:
+class Boxes:
     """Covers `shape` in C order, with boxes of at most `most` entries."""
-    whole, size = len(shape), 1
-    while whole and size * shape[whole - 1] <= most:
-        whole -= 1
-        size *= shape[whole]
-    rest = (slice(None),) * (len(shape) - whole)
-    if not whole:
-        yield Box(rest, 0, size)
-        return
-    cut, step, start = shape[whole - 1], most // size, 0
-    for leading in _indices(shape[: whole - 1]):
-        for first in range(0, cut, step):
-            stop = start + min(step, cut - first) * size
-            yield Box((*leading, slice(first, first + step), *rest), start, stop)
-            start = stop
 
+    def __init__(self, shape: _Shape, most: int) -> None:
+        whole, self._size = len(shape), 1
+        while whole and self._size * shape[whole - 1] <= most:
+            whole -= 1
+            self._size *= shape[whole]
+        self._rest = (slice(None),) * (len(shape) - whole)
+        self._leading, self._cut = shape[: max(whole - 1, 0)], shape[whole - 1] if whole else 0
+        self._step = most // self._size if whole else 0
+        self._each = -(-self._cut // self._step) if whole else 1
 
-def _indices(shape: _Shape) -> Iterator[tuple[slice, ...]]:
-    """Lazily, which itertools.product is not."""
-    if not shape:
-        yield ()
-        return
-    for leading in _indices(shape[:-1]):
-        for place in range(shape[-1]):
-            yield (*leading, slice(place, place + 1))
+    def __len__(self) -> int:
+        return math.prod(self._leading) * self._each
+
+    def __iter__(self) -> Iterator[Box]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, number: int) -> Box:
+        if not self._cut:
+            return Box(self._rest, 0, self._size)
+        row, first = number // self._each, number % self._each * self._step
+        start = (row * self._cut + first) * self._size
+        slices = [slice(first, first + self._step), *self._rest]
+        for size in reversed(self._leading):
+            row, place = divmod(row, size)
+            slices.insert(0, slice(place, place + 1))
+        return Box(tuple(slices), start, start + min(self._step, self._cut - first) * self._size)
 
 
 def piece_shape(outputs: int, length: int, across: bool, most: int, run: int) -> tuple[int, int]:

@@ -1,22 +1,25 @@
 """One reduction on one engine: walks an array in pieces, and gathers the outputs' results."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
 from equikern.core.context import Setting
 from equikern.core.devices import Array
 from equikern.core.engines import Engine, working_on
-from equikern.core.errors import EquikernError, InputError
+from equikern.core.errors import EquikernError, InputError, OutOfMemory
 from equikern.core.reduce import MAX_LENGTH
 from equikern.core.residence import locate
 from equikern.core.shards import Progress, check_progress
 from equikern.workloads.reduce.conversion import on_host
-from equikern.workloads.reduce.layout import Box, Layout, boxes, piece_shape
+from equikern.workloads.reduce.layout import Box, Boxes, Layout, piece_shape
 from equikern.workloads.reduce.source import Source
+
+T = TypeVar("T")
 
 MAX_VALUES = 2**48
 MOST_TALLIED = 2**14
@@ -67,6 +70,18 @@ def most_values(source: Source, engine: Engine, direct: bool) -> int:
     return max(1, min(most, engine.options.chunk or most))
 
 
+def within_memory(run: Callable[[Engine], T], engine: Engine, source: Source) -> T:
+    """`run(engine)`, again with pieces half as large each time that the device runs out."""
+    while True:
+        try:
+            return run(engine)
+        except OutOfMemory:
+            most = min(math.prod(source.values.shape), most_values(source, engine, True))
+            if most <= 1:
+                raise
+        engine = replace(engine, options=replace(engine.options, chunk=most // 2))
+
+
 class Walk:
     def __init__(
         self,
@@ -75,26 +90,32 @@ class Walk:
         layout: Layout,
         tell: Progress | None,
         most: int = MAX_VALUES,
+        in_one_strip: bool = False,
     ) -> None:
         self.engine, self.source, self.layout = engine, source, layout
         self._tell, self._done = tell, 0
         most = min(most, most_values(source, engine, layout.direct and source.mask is None))
         run = MOST_TALLIED if source.streams else _RUN
-        outputs, length = piece_shape(layout.outputs, layout.length, layout.across, most, run)
+        across = layout.across
+        if in_one_strip:
+            most, run, across = max(most, layout.outputs), layout.outputs, True
+        outputs, length = piece_shape(layout.outputs, layout.length, across, most, run)
         self._most_length = min(length, MAX_LENGTH)
         self.whole = layout.length <= self._most_length
         """Whether a piece holds all of the values of its outputs."""
         room = MAX_LENGTH if source.resident else _MOST_HOST_OUTPUTS
         room = min(room, max(1, engine.capabilities.max_allocation // 8))
         self._most_outputs = min(outputs, room if self.whole else MOST_TALLIED)
+        if in_one_strip:
+            self._most_outputs = layout.outputs
         self._values = layout.arrange(source.values)
         self._mask = None if source.mask is None else layout.arrange(source.mask)
 
-    def strips(self) -> Iterator[Box]:
-        return boxes(self.layout.kept, self._most_outputs)
+    def strips(self) -> Boxes:
+        return Boxes(self.layout.kept, self._most_outputs)
 
-    def stretches(self) -> Iterator[Box]:
-        return boxes(self.layout.reduced, self._most_length)
+    def stretches(self) -> Boxes:
+        return Boxes(self.layout.reduced, self._most_length)
 
     @contextmanager
     def piece(self, strip: Box, stretch: Box) -> Iterator[tuple[Array, Array | None]]:

@@ -12,7 +12,7 @@ from equikern.core.engines import Engine
 from equikern.core.reduce import Block, Tally, needs_of
 from equikern.workloads.reduce.digits import Cutter, Digits, largest_size, order_keys, unbiased
 from equikern.workloads.reduce.exact import Sum
-from equikern.workloads.reduce.layout import boxes, piece_shape
+from equikern.workloads.reduce.layout import Boxes, piece_shape
 from equikern.workloads.reduce.tallies import concatenate, merge
 
 PIECE = {"cpu": 2**18, "gpu": 2**22}
@@ -30,7 +30,7 @@ def tally_portably(engine: Engine, block: Block) -> Tally:
     most_outputs, most_length = piece_shape(outer * inner, length, across, most, _RUN)
     tallier = _Tallier(engine, block, min(most, values.size))
     strips = []
-    for outputs in boxes((outer, inner), most_outputs):
+    for outputs in Boxes((outer, inner), most_outputs):
         strip = None
         for start in range(0, length, most_length):
             index = (outputs.slices[0], slice(start, start + most_length), outputs.slices[1])

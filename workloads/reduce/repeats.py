@@ -14,6 +14,7 @@ _MOST_KEPT = 256
 
 class Repeat(NamedTuple):
     device: Device
+    used: dict[str, str]
     run: Callable[[Any], Sequence[Array] | None]
 
 

@@ -1,47 +1,27 @@
-"""Runs the built-in statistics: by a device's own method where it has one, and else by tallies."""
+"""Checks a call for built-in statistics, and runs it."""
 
-import functools
 import math
-from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from equikern.core import selection
-from equikern.core.context import current_setting
-from equikern.core.devices import Array, Device
-from equikern.core.engines import Engine, working_on
+from equikern.core.context import Backends, Executor, current_setting
+from equikern.core.engines import working_on
 from equikern.core.errors import BackendUnavailable, DeviceError, InputError
-from equikern.core.reduce import Block, ReductionJob, Tally, result_dtypes
+from equikern.core.reduce import Block, ReductionJob, result_dtypes
 from equikern.core.shards import Progress
-from equikern.workloads.reduce import repeats, tallies
-from equikern.workloads.reduce.layout import Layout, boxes, check_axes, lay_out
-from equikern.workloads.reduce.pieces import (
-    MOST_TALLIED,
-    Results,
-    Walk,
-    checked,
-    open_sources,
-    place_of,
-)
-from equikern.workloads.reduce.portable import tally_portably
+from equikern.workloads.reduce import repeats
+from equikern.workloads.reduce.layout import Layout, check_axes, lay_out
+from equikern.workloads.reduce.pieces import open_sources
+from equikern.workloads.reduce.sharing import Outcome, run_reduction
 from equikern.workloads.reduce.source import Source, check_dtype
+from equikern.workloads.reduce.summaries import INDICES, Statistics
 
-_INDICES = ("argmin", "argmax")
-_EXTREMES = ("min", "max", *_INDICES)
+_EXTREMES = ("min", "max", *INDICES)
 _COUNTS = ("count", "count_nonzero")
-
-
-class Outcome(NamedTuple):
-    """The results, with what the command line reports beside them."""
-
-    results: Sequence[Array]
-    device: Device
-    repeat: repeats.Repeat | None = None
 
 
 def run_statistics(
@@ -50,12 +30,13 @@ def run_statistics(
     axis: Any = None,
     keepdims: bool = False,
     skipna: bool = False,
-    backend: str | None = None,
+    backend: Backends = None,
+    executor: Executor = None,
     progress: Progress | None = None,
     dtype: DTypeLike | None = None,
     correction: float = 0.0,
 ) -> Outcome:
-    setting = current_setting(backend)
+    setting = current_setting(backend, executor)
     axes = axis if isinstance(axis, tuple) else ()  # so that their types count: (0.0,) == (0,)
     options = (
         statistics,
@@ -72,14 +53,14 @@ def run_statistics(
         # If the device has failed since, the full call says so or finds another.
         with suppress(BackendUnavailable, DeviceError), working_on(repeat.device):
             if (repeated := repeat.run(x)) is not None:
-                return Outcome(repeated, repeat.device)
+                return Outcome(repeated, repeat.used)
     check_flags(keepdims=keepdims, skipna=skipna)
     if type(correction) is not float or not 0 <= correction < math.inf:
         correction = _check_correction(correction)
     (source,) = open_sources({"x": x}, setting, progress)
     check_dtype("x", source.values.dtype)
-    ordered = statistics[-1] in _INDICES
-    layout = layout_of(source, axis, keepdims, ordered, statistics[0] not in _INDICES)
+    ordered = statistics[-1] in INDICES
+    layout = layout_of(source, axis, keepdims, ordered, statistics[0] not in INDICES)
     if not layout.length and statistics[-1] in _EXTREMES:
         raise InputError(
             f"{statistics[-1] if len(statistics) == 1 else 'describe'} needs a value, and x has "
@@ -99,8 +80,8 @@ def run_statistics(
         statistics=asked,
         resident=source.resident,
     )
-    work = functools.partial(_run_on, source=source, layout=layout, request=request, tell=progress)
-    outcome = selection.dispatch(job, work, setting, source.residence.device)
+    reduction = Statistics(request, layout, source.masked)
+    outcome = run_reduction(reduction, job, source, layout, setting, progress)
     if outcome.repeat and progress is None and (source.resident or type(x) is np.ndarray):
         repeats.remember(x, options, outcome.repeat)
     if not source.masked:
@@ -110,98 +91,19 @@ def run_statistics(
         result if name in _COUNTS else np.ma.array(result, mask=nothing)[()]
         for name, result in zip(statistics, outcome.results, strict=False)
     ]
-    return Outcome(results, outcome.device)
+    return Outcome(results, outcome.devices)
 
 
 def layout_of(source: Source, axis: Any, keepdims: bool, ordered: bool, several: bool) -> Layout:
     shape = tuple(source.values.shape)
-    strides = [tuple(source.values.strides)]
-    strides += [] if source.mask is None else [source.mask.strides]
     axes = check_axes(axis, len(shape), several)
-    return lay_out(shape, tuple(strides), axes, bool(keepdims), ordered)
+    return lay_out(shape, source.all_strides, axes, bool(keepdims), ordered)
 
 
 def check_flags(**flags: object) -> None:
     for name, flag in flags.items():
         if not isinstance(flag, bool | np.bool_):
             raise InputError(f"{name} is {flag!r}", "Give True or False.")
-
-
-def _run_on(
-    engine: Engine, source: Source, layout: Layout, request: Block, tell: Progress | None
-) -> Outcome:
-    results = Results(source, layout, request.dtypes)
-
-    def finish(start: int, tally: Tally) -> list[np.ndarray]:
-        pairs = zip(request.statistics, request.dtypes, strict=True)
-        if request.statistics[0] in _INDICES and not source.masked and not tally.count.all():
-            raise InputError(
-                f"{request.statistics[0]} has only NaN to choose from"
-                + place_of(start + int(tally.count.argmin()), layout),
-                "Leave skipna off, or use ek.describe, which gives -1 there.",
-            )
-        try:
-            with np.errstate(all="ignore"):
-                return [tallies.finish(tally, *pair, request.correction) for pair in pairs]
-        except tallies.Unfit as unfit:
-            raise InputError(
-                f"the {unfit.statistic}{place_of(start + unfit.output, layout)} does not fit in "
-                f"{request.dtypes[request.statistics.index(unfit.statistic)]}",
-                'Pass dtype="float64" to ek.sum or ek.prod, to have it rounded.',
-            ) from None
-
-    if not (layout.outputs and layout.length):
-        for start in range(0, layout.outputs or 1, MOST_TALLIED):
-            nothing = tallies.tally_of_nothing(
-                min(MOST_TALLIED, layout.outputs - start), source.dtype
-            )
-            results.store(start, finish(start, nothing), None)
-        return Outcome(results.deliver(), engine.device)
-
-    walk = Walk(engine, source, layout, tell)
-    summarise = getattr(engine.implementation, "summarise", None)
-    repeat = None
-    for strip in walk.strips():
-        tally = None
-        for stretch in walk.stretches():
-            with walk.piece(strip, stretch) as (values, mask):
-                block = replace(request, values=values, mask=mask)
-                if not walk.whole:
-                    tally = tallies.merge(tally, tally_of(engine, block), stretch.start)
-                elif summarise and (parts := summarise(block)) is not None:
-                    results.store(strip.start, checked(parts, values, block.dtypes), engine)
-                    repeat = _prepare(engine, source, layout, block)
-                else:
-                    for start, part in _by_outputs(block, strip.start):
-                        results.store(start, finish(start, tally_of(engine, part)), None)
-        if tally:
-            results.store(strip.start, finish(strip.start, tally), None)
-    return Outcome(results.deliver(), engine.device, repeat)
-
-
-def _prepare(engine: Engine, source: Source, layout: Layout, block: Block) -> repeats.Repeat | None:
-    reducer, whole = engine.implementation, layout.outputs * layout.length
-    in_place = layout.direct and source.usable_by(engine) and not (source.masked or source.streams)
-    if not (in_place and hasattr(reducer, "prepare") and math.prod(block.values.shape) == whole):
-        return None
-    run = reducer.prepare(block, layout.result_shape)
-    return repeats.Repeat(engine.device, run) if run else None
-
-
-def _by_outputs(block: Block, start: int) -> Iterator[tuple[int, Block]]:
-    outer, _, inner = block.values.shape
-    for box in boxes((outer, inner), MOST_TALLIED):
-        index = (box.slices[0], slice(None), box.slices[1])
-        mask = None if block.mask is None else block.mask[index]
-        yield start + box.start, replace(block, values=block.values[index], mask=mask)
-
-
-def tally_of(engine: Engine, block: Block) -> Tally:
-    reducer = engine.implementation
-    tally: Tally | None = reducer.tally(block) if hasattr(reducer, "tally") else None
-    if tally is None:
-        return tally_portably(engine, replace(block, values=engine.device.xp.asarray(block.values)))
-    return tally
 
 
 def _check_correction(correction: Any) -> float:

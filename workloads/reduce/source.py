@@ -25,12 +25,13 @@ class Source:
         given: Any,
         residence: Residence,
         borrow: Callable[[object], Array] | None,
+        mask: np.ndarray | None = None,
     ) -> None:
         self.residence = residence
         self.resident = name in residence.resident
         self.borrowed = self.resident and borrow is not None
         self.masked = isinstance(given, np.ma.MaskedArray)
-        self.mask: np.ndarray | None = None
+        self.mask = mask
         if self.masked and np.ma.getmask(given) is not np.ma.nomask:
             self.mask = np.ma.getmaskarray(given)
         self._mapping = _shared_mapping(given)
@@ -42,6 +43,11 @@ class Source:
         else:
             self.values = np.asarray(given)
         self.dtype: np.dtype = self.values.dtype.newbyteorder("=")
+
+    @property
+    def all_strides(self) -> tuple[tuple[int, ...], ...]:
+        """Of the values, and of the mask if there is one."""
+        return tuple(tuple(each.strides) for each in (self.values, self.mask) if each is not None)
 
     def usable_by(self, engine: Engine) -> bool:
         """Whether the engine can read it where it lies."""
@@ -61,6 +67,10 @@ class Source:
     @property
     def streams(self) -> bool:
         return self._mapping is not None
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.masked or self.streams) and self.mask is None
 
     def part(self, array: Array, index: tuple[slice, ...] | slice) -> Array:
         """Some of a view of the values. If that is spread far over a file, it is gathered bit by

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from numpy.typing import ArrayLike, DTypeLike
 
+from equikern.core.context import Backends, Executor
 from equikern.core.devices import Array
 from equikern.core.shards import Progress
 from equikern.workloads.reduce.running import run_statistics
@@ -19,7 +20,8 @@ def sum(
     dtype: DTypeLike | None = None,
     keepdims: bool = False,
     skipna: bool = False,
-    backend: str | None = None,
+    backend: Backends = None,
+    executor: Executor = None,
     progress: Progress | None = None,
 ) -> Array:
     """The exact sum, rounded once to the nearest float; the same bits on every device.
@@ -31,7 +33,9 @@ def sum(
         dtype: Of the result. By default a float's own, and for integers int64 or uint64.
         keepdims: Keep the reduced axes, with a size of 1.
         skipna: Leave NaN out. Otherwise it makes the result NaN.
-        backend: A backend or device; see `ek.use`.
+        backend: A backend or device, or a list of them; see `ek.use`.
+        executor: A Dask `Client` or a `concurrent.futures.Executor`. Its workers read a
+            memory-mapped `x` from its file, and are sent any other.
         progress: Called after each piece with the number of values done, and their total.
 
     Returns:
@@ -46,7 +50,7 @@ def sum(
     >>> ek.sum([1e308, 1e308, 1.5, -1e308, -1e308])
     np.float64(1.5)
     """
-    return _one("sum", x, axis, keepdims, skipna, backend, progress, dtype=dtype)
+    return _one("sum", x, axis, keepdims, skipna, backend, executor, progress, dtype=dtype)
 
 
 def prod(
@@ -57,7 +61,8 @@ def prod(
     dtype: DTypeLike | None = None,
     keepdims: bool = False,
     skipna: bool = False,
-    backend: str | None = None,
+    backend: Backends = None,
+    executor: Executor = None,
     progress: Progress | None = None,
 ) -> Array:
     """The product, with no overflow or underflow midway. The arguments are those of `ek.sum`.
@@ -69,7 +74,7 @@ def prod(
     >>> ek.prod([2.0**1000, 2.0**1000, 3.0, 2.0**-1000, 2.0**-1000])
     np.float64(3.0)
     """
-    return _one("prod", x, axis, keepdims, skipna, backend, progress, dtype=dtype)
+    return _one("prod", x, axis, keepdims, skipna, backend, executor, progress, dtype=dtype)
 
 
 def min(
@@ -79,7 +84,8 @@ def min(
     *,
     keepdims: bool = False,
     skipna: bool = False,
-    backend: str | None = None,
+    backend: Backends = None,
+    executor: Executor = None,
     progress: Progress | None = None,
 ) -> Array:
     """The least value; -0.0 is below 0.0. The arguments are those of `ek.sum`.
@@ -90,7 +96,7 @@ def min(
     >>> ek.min([0.0, -0.0, 1.0])
     np.float64(-0.0)
     """
-    return _one("min", x, axis, keepdims, skipna, backend, progress)
+    return _one("min", x, axis, keepdims, skipna, backend, executor, progress)
 
 
 def max(
@@ -100,7 +106,8 @@ def max(
     *,
     keepdims: bool = False,
     skipna: bool = False,
-    backend: str | None = None,
+    backend: Backends = None,
+    executor: Executor = None,
     progress: Progress | None = None,
 ) -> Array:
     """The greatest value, by the rules of `ek.min`.
@@ -109,7 +116,7 @@ def max(
     >>> ek.max([[1, 5], [7, 2]], axis=0)
     array([7, 5])
     """
-    return _one("max", x, axis, keepdims, skipna, backend, progress)
+    return _one("max", x, axis, keepdims, skipna, backend, executor, progress)
 
 
 def argmin(
@@ -119,7 +126,8 @@ def argmin(
     *,
     keepdims: bool = False,
     skipna: bool = False,
-    backend: str | None = None,
+    backend: Backends = None,
+    executor: Executor = None,
     progress: Progress | None = None,
 ) -> Array:
     """The index, as int64, of the first value that is `ek.min`: so of the first NaN, if any.
@@ -130,7 +138,7 @@ def argmin(
     >>> ek.argmin([3, 1, 1])
     np.int64(1)
     """
-    return _one("argmin", x, axis, keepdims, skipna, backend, progress)
+    return _one("argmin", x, axis, keepdims, skipna, backend, executor, progress)
 
 
 def argmax(
@@ -140,7 +148,8 @@ def argmax(
     *,
     keepdims: bool = False,
     skipna: bool = False,
-    backend: str | None = None,
+    backend: Backends = None,
+    executor: Executor = None,
     progress: Progress | None = None,
 ) -> Array:
     """The index of the first value that is `ek.max`, by the rules of `ek.argmin`.
@@ -149,7 +158,7 @@ def argmax(
     >>> ek.argmax([float("nan"), float("-inf")], skipna=True)
     np.int64(1)
     """
-    return _one("argmax", x, axis, keepdims, skipna, backend, progress)
+    return _one("argmax", x, axis, keepdims, skipna, backend, executor, progress)
 
 
 def mean(
@@ -159,7 +168,8 @@ def mean(
     *,
     keepdims: bool = False,
     skipna: bool = False,
-    backend: str | None = None,
+    backend: Backends = None,
+    executor: Executor = None,
     progress: Progress | None = None,
 ) -> Array:
     """The exact mean, rounded once; NaN of no values. The arguments are those of `ek.sum`.
@@ -168,7 +178,7 @@ def mean(
     >>> ek.mean([1.5e308, 1.7e308])
     np.float64(1.6e+308)
     """
-    return _one("mean", x, axis, keepdims, skipna, backend, progress)
+    return _one("mean", x, axis, keepdims, skipna, backend, executor, progress)
 
 
 def var(
@@ -179,7 +189,8 @@ def var(
     correction: float = 0.0,
     keepdims: bool = False,
     skipna: bool = False,
-    backend: str | None = None,
+    backend: Backends = None,
+    executor: Executor = None,
     progress: Progress | None = None,
 ) -> Array:
     """The variance, within 4 ulp of the exact one. The arguments are those of `ek.sum`.
@@ -191,7 +202,9 @@ def var(
     >>> ek.var([1e16, 1e16 + 2, 1e16 + 4], correction=1)
     np.float64(4.0)
     """
-    return _one("var", x, axis, keepdims, skipna, backend, progress, correction=correction)
+    return _one(
+        "var", x, axis, keepdims, skipna, backend, executor, progress, correction=correction
+    )
 
 
 def std(
@@ -202,7 +215,8 @@ def std(
     correction: float = 0.0,
     keepdims: bool = False,
     skipna: bool = False,
-    backend: str | None = None,
+    backend: Backends = None,
+    executor: Executor = None,
     progress: Progress | None = None,
 ) -> Array:
     """The root of `ek.var`, within 4 ulp of the exact one, even where the variance overflows.
@@ -211,7 +225,9 @@ def std(
     >>> ek.std([2.0**1000, -(2.0**1000)]) == 2.0**1000
     np.True_
     """
-    return _one("std", x, axis, keepdims, skipna, backend, progress, correction=correction)
+    return _one(
+        "std", x, axis, keepdims, skipna, backend, executor, progress, correction=correction
+    )
 
 
 def any(
@@ -221,7 +237,8 @@ def any(
     *,
     keepdims: bool = False,
     skipna: bool = False,
-    backend: str | None = None,
+    backend: Backends = None,
+    executor: Executor = None,
     progress: Progress | None = None,
 ) -> Array:
     """Whether some value is not zero, as NaN is not. The arguments are those of `ek.sum`.
@@ -230,7 +247,7 @@ def any(
     >>> ek.any([0.0, -0.0, 5e-324])
     np.True_
     """
-    return _one("any", x, axis, keepdims, skipna, backend, progress)
+    return _one("any", x, axis, keepdims, skipna, backend, executor, progress)
 
 
 def all(
@@ -240,7 +257,8 @@ def all(
     *,
     keepdims: bool = False,
     skipna: bool = False,
-    backend: str | None = None,
+    backend: Backends = None,
+    executor: Executor = None,
     progress: Progress | None = None,
 ) -> Array:
     """Whether no value is zero. The arguments are those of `ek.sum`.
@@ -249,7 +267,7 @@ def all(
     >>> ek.all([[1, 0], [2, 3]], axis=1)
     array([False,  True])
     """
-    return _one("all", x, axis, keepdims, skipna, backend, progress)
+    return _one("all", x, axis, keepdims, skipna, backend, executor, progress)
 
 
 def count_nonzero(
@@ -259,7 +277,8 @@ def count_nonzero(
     *,
     keepdims: bool = False,
     skipna: bool = False,
-    backend: str | None = None,
+    backend: Backends = None,
+    executor: Executor = None,
     progress: Progress | None = None,
 ) -> Array:
     """How many values are not zero, as int64. The arguments are those of `ek.sum`.
@@ -268,9 +287,7 @@ def count_nonzero(
     >>> ek.count_nonzero([0, 4, 5])
     np.int64(2)
     """
-    return run_statistics(x, ("count_nonzero",), axis, keepdims, skipna, backend, progress).results[
-        0
-    ]
+    return _one("count_nonzero", x, axis, keepdims, skipna, backend, executor, progress)
 
 
 class Description(NamedTuple):
@@ -294,7 +311,8 @@ def describe(
     correction: float = 0.0,
     keepdims: bool = False,
     skipna: bool = False,
-    backend: str | None = None,
+    backend: Backends = None,
+    executor: Executor = None,
     progress: Progress | None = None,
 ) -> Description:
     """Eight statistics in one pass over the data. The arguments are those of `ek.std`.
@@ -307,7 +325,9 @@ def describe(
     8 5.0 2.0 7
     """
     names = Description._fields
-    outcome = run_statistics(x, names, axis, keepdims, skipna, backend, progress, None, correction)
+    outcome = run_statistics(
+        x, names, axis, keepdims, skipna, backend, executor, progress, None, correction
+    )
     return Description(*outcome.results)
 
 

@@ -1,7 +1,7 @@
 """Merges tallies, and makes each statistic from one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,18 +36,18 @@ def merge(first: Tally | None, second: Tally, offset: int) -> Tally:
         a, b = getattr(first, name), getattr(second, name)
         fields[name] = b if a is None else a if b is None else a + b
     for name in ("min", "max"):
-        if (a := getattr(first, name)) is not None:
-            b, index = getattr(second, name), f"arg{name}"
+        a, b, index = getattr(first, name), getattr(second, name), f"arg{name}"
+        if a is not None and b is not None:
             beyond = order_keys(np, b, name == "max") > order_keys(np, a, name == "max")
             later = (beyond & (second.count > 0)) | (first.count == 0)
             fields[name] = np.where(later, b, a)
-            if getattr(first, index) is not None:
+            if getattr(first, index) is not None and getattr(second, index) is not None:
                 moved = getattr(second, index) + offset
                 fields[index] = np.where(later, moved, getattr(first, index))
     if first.product is not None and second.product is not None:
         (a, left), (b, right) = np.frexp(first.product), np.frexp(second.product)
         fields |= {"product": a * b, "scale": first.scale + left + second.scale + right}
-    if first.residue is not None:
+    if first.residue is not None and second.residue is not None:
         fields["residue"] = first.residue * second.residue
     return Tally(**fields)
 
@@ -63,6 +63,32 @@ def concatenate(tallies: Sequence[Tally]) -> Tally:
 
     names = {n for each in tallies for n, v in vars(each).items() if isinstance(v, np.ndarray)}
     fields: dict[str, Any] = {n: np.concatenate([column(t, n) for t in tallies]) for n in names}
+    return Tally(**fields)
+
+
+def select(tally: Tally, outputs: np.ndarray) -> Tally:
+    return _changed(tally, lambda array: array[outputs])
+
+
+def widen(tally: Tally, places: np.ndarray, outputs: int) -> Tally:
+    """With its outputs at these places among more, which have no values. Not for products."""
+
+    def widened(array: np.ndarray) -> np.ndarray:
+        wide = np.zeros(outputs, array.dtype)
+        wide[places] = array
+        return wide
+
+    return _changed(tally, widened)
+
+
+def _changed(tally: Tally, change: Callable[[np.ndarray], np.ndarray]) -> Tally:
+    fields: dict[str, Any] = {
+        name: {key: change(array) for key, array in part.items()}
+        if isinstance(part, Mapping)
+        else change(part)
+        for name, part in vars(tally).items()
+        if part is not None
+    }
     return Tally(**fields)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -22,6 +23,8 @@ _LEAST_OPEN_ROWS = 8
 """Boards too few for the threads are branched further, but not below this."""
 _BATCH_LIMITS = 2**14, 2**22
 """On the tasks that the device holds at once. Each level of their ancestors has a quarter."""
+_LEAST_BATCH = 2**10
+"""Where memory is short."""
 
 
 class Search:
@@ -42,13 +45,22 @@ class Search:
         )
 
     def count(self, boards: Boards) -> int:
+        """If memory runs out, it starts again with half as many tasks on the device at once."""
+        batch = self._batch
+        while batch > _LEAST_BATCH:
+            with suppress(MemoryError), self._device.active():
+                return self._count(boards, batch)
+            batch //= 2
+        return self._count(boards, batch)
+
+    def _count(self, boards: Boards, batch: int) -> int:
         packed = np.zeros(len(boards), BOARD)
         packed["free"][:, : boards.open_rows] = boards.free
         packed["rows"][:, : boards.open_rows] = boards.rows
         totals = self._device.upload(np.zeros(self._workers, np.uint64))
         pace = Pace(self._busy * self._variant.tasks_each)
         roots = self._device.upload(packed.view(np.uint8))
-        for tasks, count, open_rows in self._tasks(roots, len(boards), boards.open_rows):
+        for tasks, count, open_rows in self._tasks(roots, len(boards), boards.open_rows, batch):
             self._search(tasks, count, open_rows, totals, pace)
         return int(self._device.download(totals).sum())
 
@@ -57,7 +69,7 @@ class Search:
         self._launch(self._empty(1), 0, 0, self._variant.open_rows, totals)
 
     def _tasks(
-        self, boards: Buffer, count: int, open_rows: int
+        self, boards: Buffer, count: int, open_rows: int, batch: int
     ) -> Iterator[tuple[Buffer, int, int]]:
         """Batches of these boards' descendants. Each is overwritten by the next."""
         plenty = count >= _LEAST_TASKS_EACH * self._busy or open_rows <= _LEAST_OPEN_ROWS
@@ -77,14 +89,14 @@ class Search:
         if not (total := int(starts[-1])):
             return
 
-        most = self._batch if open_rows - 1 <= self._variant.open_rows else self._batch // 4
+        most = batch if open_rows - 1 <= self._variant.open_rows else batch // 4
         size = math.ceil(total / math.ceil(total / most))
         children = self._empty(size)
         lineage = (boards, open_rows, device.upload(starts), runs, ends)
         for first in range(0, total, size):
             born = min(size, total - first)
             launcher.launch(branch, launcher.groups_for(born), *lineage, first, born, children)
-            yield from self._tasks(children, born, open_rows - 1)
+            yield from self._tasks(children, born, open_rows - 1, batch)
 
     def _search(
         self, tasks: Buffer, count: int, open_rows: int, totals: Buffer, pace: Pace

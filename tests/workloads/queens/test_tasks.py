@@ -14,7 +14,7 @@ from equikern.core import pace
 from equikern.core.queens import MAX_BOARDS, MAX_OPEN_ROWS
 from equikern.workloads.queens.crosses import families
 from equikern.workloads.queens.puzzle import check_puzzle
-from equikern.workloads.queens.tasks import batches
+from equikern.workloads.queens.tasks import WHOLE, batches, placements, split_of
 from tests.workloads.queens.known import SOLUTIONS
 
 
@@ -24,7 +24,9 @@ class Enough(Exception):
 
 def tasks_of(size, placed=None, blocked=None):
     puzzle = check_puzzle(size, placed, blocked, False)
-    return batches(puzzle, families(puzzle))
+    seeds = families(puzzle)
+    split = split_of(puzzle, [placements(family.boards, size) for family in seeds])
+    return batches(seeds, split, range(WHOLE))
 
 
 @pytest.mark.parametrize(
@@ -50,13 +52,13 @@ def test_all_the_symmetry_that_is_left_is_used(size, squares, symmetries):
 @pytest.mark.parametrize("size", [24, 25, 32])
 def test_tasks_come_lazily_in_a_fixed_order(size):
     def first_tasks():
-        digest, end = hashlib.sha256(), 0.0
+        digest, end = hashlib.sha256(), 0
         for batch in itertools.islice(tasks_of(size), 20):
             assert batch.boards.open_rows == MAX_OPEN_ROWS
-            assert end - 1e-15 <= batch.start < batch.stop
-            end = batch.stop
+            assert end <= batch.starts[0] < batch.stops[-1]
+            end = batch.stops[-1]
             digest.update(batch.boards.free.tobytes() + batch.boards.rows.tobytes())
-        return digest.digest(), end
+        return digest.digest(), end / WHOLE
 
     tracemalloc.start()
     try:

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from equikern.core.errors import InputError
+from equikern.core.files import whole_file
 from equikern.tables.texts import printable
-from equikern.tables.writing import whole_file
 from equikern.workloads.binomial.files.reader import Terms
 from equikern.workloads.binomial.files.times import date_of
 

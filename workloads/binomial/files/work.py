@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from equikern.core.binomial import MAX_STEPS, TREES
+from equikern.core.context import Backends, Executor
 from equikern.core.errors import InputError
 from equikern.core.residence import Residence
 from equikern.core.shards import Progress
@@ -44,9 +45,9 @@ _UNSOLVED = {
 class Work:
     """Keeps the tally of a file's batches."""
 
-    def __init__(self, wanted: Wanted, dtype: str, backend: str | None) -> None:
+    def __init__(self, wanted: Wanted, dtype: str, backend: Backends, executor: Executor) -> None:
         self._task, self._names = _TASKS[wanted]
-        self._dtype, self._backend = dtype, backend
+        self._dtype, self._where = dtype, {"backend": backend, "executor": executor}
         self.rows = 0
         self.failures: Counter[str] = Counter()
         """The rows that have each status but "ok"."""
@@ -73,11 +74,11 @@ class Work:
             if "exercise_times" in arguments:
                 arguments["exercise"] = np.ravel(arguments["exercise"])
             outcome = run_batch(
-                self._task, arguments, method, errors="nan", backend=self._backend, progress=report
+                self._task, arguments, method, errors="nan", progress=report, **self._where
             )
             done += len(rows)
             results[:, rows] = outcome.results[: len(self._names)]
-            self.devices[outcome.device.name] = outcome.device.description
+            self.devices |= outcome.devices
             for fault in outcome.faults:
                 faulty = rows[np.broadcast_to(fault.options, rows.shape)]
                 status.refuse(faulty, fault.argument, fault.requirement)

@@ -1,0 +1,108 @@
+"""`--scheduler`: joins a Dask cluster, or starts one on this machine."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+from equikern.cli.terminal import note
+from equikern.core.context import Backends, Executor, Setting, current_setting
+from equikern.core.devices import Device
+from equikern.core.errors import BackendUnavailable, EquikernError, InputError, summarise
+from equikern.core.selection import matching_devices
+
+_LOOPBACK = "127.0.0.1"
+_CONNECT_SECONDS = 10
+_ONE_CORE = {"POCL_MAX_PTHREAD_COUNT": "1", "POCL_CPU_MAX_CU_COUNT": "1"}
+"""Its names before PoCL 4, and since. Otherwise each worker would start a thread for every core."""
+
+
+class Where(NamedTuple):
+    """The keywords of a call."""
+
+    backend: Backends
+    executor: Executor
+
+
+@contextmanager
+def where_to_run(backend: str | None, scheduler: str | None) -> Iterator[Where]:
+    setting = current_setting(backend)
+    if scheduler is None:
+        yield Where(backend, None)
+        return
+    if not find_spec("distributed"):
+        raise BackendUnavailable("--scheduler needs Dask", "Install equikern[dask].")
+    if backend is not None and len(setting.team) > 1 and scheduler != "local":
+        raise InputError(
+            "--backend lists several devices, and the job is for a cluster's workers",
+            "Name one backend or none, and start a worker for each device.",
+        )
+    import distributed
+
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # failures reach us as errors
+    with ExitStack() as stack:
+        if scheduler == "local":
+            cluster = stack.enter_context(_local_cluster(_worker_variables(setting)))
+            client = stack.enter_context(distributed.Client(cluster, set_as_default=False))
+            count = len(cluster.workers)
+            note(f"started {count} worker{'s' * (count > 1)}; see {cluster.dashboard_link}")
+            yield Where(None, client)
+        else:
+            yield Where(backend, stack.enter_context(_join(scheduler)))
+
+
+def _join(address: str) -> Any:
+    import distributed
+
+    try:
+        if not address.strip():  # Dask would start a cluster of its own
+            raise ValueError("it is empty")
+        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except Exception as error:
+        raise BackendUnavailable(
+            f"no Dask scheduler answers at {address!r} ({summarise(error)})",
+            "Give its address, as in tcp://HOST:8786, or `local` to start one here.",
+        ) from None
+
+
+def _worker_variables(setting: Setting) -> list[dict[str, str]]:
+    """A worker for each device listed; else for each GPU of one backend; else for each core."""
+    if len(setting.team) > 1:
+        found = [matching_devices(setting.only(name))[0] for name in setting.team]
+    else:
+        found = _gpus(setting)
+    if found:
+        return [{"EQUIKERN_BACKEND": device.name} for device in dict.fromkeys(found)]
+    from dask.system import CPU_COUNT
+
+    return [{"EQUIKERN_BACKEND": setting.backend} | _ONE_CORE] * CPU_COUNT
+
+
+def _gpus(setting: Setting) -> list[Device]:
+    if setting.backend != "auto":
+        return [device for device in matching_devices(setting) if device.kind != "cpu"]
+    for backend in setting.backends():
+        with suppress(EquikernError):
+            if found := _gpus(setting.only(backend)):
+                return found
+    return []
+
+
+def _local_cluster(variables: list[dict[str, str]]) -> Any:
+    """Dask's dashboards listen on every interface unless each is given an address."""
+    import distributed
+
+    private = {"host": _LOOPBACK, "dashboard_address": f"{_LOOPBACK}:0"}
+    worker = private | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
+    return distributed.SpecCluster(
+        scheduler={
+            "cls": distributed.Scheduler,
+            "options": private | {"port": 0, "dashboard": True},
+        },
+        workers={
+            number: {"cls": distributed.Nanny, "options": worker | {"env": each}}
+            for number, each in enumerate(variables)
+        },
+        silence_logs=logging.CRITICAL,
+    )

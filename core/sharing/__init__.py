@@ -1,0 +1,1 @@
+"""Shares one job among several devices, or among the workers of an executor."""

@@ -1,0 +1,99 @@
+"""Works out some rows of a batch on one device, here or at a worker."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from equikern.core.binomial import Contracts, PricingJob
+from equikern.core.devices import Array, Device
+from equikern.core.engines import Engine, working_on
+from equikern.core.shards import Chunks, shard_size
+from equikern.workloads.binomial.batch import Batch, Extremes
+from equikern.workloads.binomial.coarseness import CoarseRows, might_be_coarse
+from equikern.workloads.binomial.method import Method
+from equikern.workloads.binomial.valuation import Valuation
+
+_MAX_SHARD = 2**19
+"""Rows in a shard. Their temporaries come to about 150 MB."""
+_MAX_SHARD_EVENTS = 2**20
+_BYTES_PER_ROW = 256
+"""A row's share of the largest single array that a device makes for a shard."""
+_UNKNOWN_NODES_PER_SECOND = 1e9
+"""Sizes the shards of an implementation that gives no estimate."""
+
+Trees: TypeAlias = tuple[Contracts, Extremes]
+
+
+def _as_given(
+    _device: Device, contracts: Contracts, extremes: Extremes, _: Sequence[Array]
+) -> Trees:
+    return contracts, extremes
+
+
+@dataclass(frozen=True)
+class Task:
+    """What to work out for each option."""
+
+    compute: Callable[..., Sequence[Array]]
+    """Takes a shard's `Valuation`, and then its quotes if the call has any."""
+    blanks: tuple[float, ...]
+    """What a bad row gets in each result. An int makes that result uint8."""
+    rollbacks: int = 1
+    always_smooths: bool = False
+    trees_used: Callable[[Device, Contracts, Extremes, Sequence[Array]], Trees] = _as_given
+    """Given a shard's results too, the contracts whose trees must not be too coarse."""
+    in_place: Callable[..., Any] | None = None
+    """A quicker way to an `Outcome`, for some arguments that lie on a device."""
+
+
+@dataclass(frozen=True)
+class PricingShard:
+    task: Task
+    method: Method
+    batch: Batch
+    start: int = 0
+    """Of these rows, among the call's."""
+
+    @property
+    def job(self) -> PricingJob:
+        return self.method.job(self.batch.count, self.task.rollbacks, bool(self.batch.events_each))
+
+    def steps(self, engine: Engine) -> Iterator[tuple[int, tuple[list[np.ndarray], CoarseRows]]]:
+        def on_host(rows: slice) -> tuple[list[np.ndarray], CoarseRows]:
+            coarse = CoarseRows(self.method.tree, self.method.steps)
+            parts = self.work_out(engine, rows, coarse)
+            with working_on(engine.device):
+                return list(map(engine.device.to_host, parts)), coarse
+
+        size = rows_in_a_shard(engine, self.job, self.batch.events_each)
+        for rows, result in Chunks(size).run(self.batch.count, on_host):
+            yield self.start + rows.stop, result
+
+    def work_out(self, engine: Engine, rows: slice, coarse: CoarseRows) -> list[Array]:
+        """The results for these rows, on the device. Those that are too coarse go into `coarse`."""
+        task, method, batch, device = self.task, self.method, self.batch, engine.device
+        with working_on(device), np.errstate(all="ignore"):
+            columns, invalid = batch.shard(rows, device, method.escrowed)
+            quotes = [columns.pop("price")] if "price" in columns else []
+            contracts = method.contracts(columns, rows.stop - rows.start, batch.european)
+            valuation = Valuation(engine, contracts, method.refine == "richardson")
+            parts = [device.xp.asarray(part) for part in task.compute(valuation, *quotes)]
+            trees, extremes = task.trees_used(device, contracts, batch.extremes, parts)
+            if invalid is not None:
+                pairs = zip(task.blanks, parts, strict=True)
+                parts = [device.xp.where(invalid, blank, part) for blank, part in pairs]
+            if batch.faults or might_be_coarse(extremes, method.tree, method.steps):
+                coarse.add(trees, self.start + rows.start, device)
+        return parts
+
+
+def rows_in_a_shard(engine: Engine, job: PricingJob, events_each: int) -> int:
+    """Sized for one rollback: smaller shards would waste a device on the solver's last few rows."""
+    estimate = engine.assess(replace(job, rollbacks=1) if job.rollbacks > 1 else job)
+    nodes = job.count * job.steps**2 / 2
+    seconds = estimate.seconds if estimate else nodes / _UNKNOWN_NODES_PER_SECOND
+    room = engine.capabilities.max_allocation // max(_BYTES_PER_ROW, 16 * events_each)
+    most = min(_MAX_SHARD, _MAX_SHARD_EVENTS // max(events_each, 1), room)
+    return shard_size(job.count, seconds, min(most, engine.options.chunk or most))

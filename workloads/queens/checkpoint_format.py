@@ -1,0 +1,101 @@
+"""A ledger as the JSON of a checkpoint, and back. Every later release must read this version."""
+
+import hashlib
+import itertools
+import json
+from typing import Any, NamedTuple
+
+from equikern.core.errors import InputError
+from equikern.core.queens import MAX_OPEN_ROWS, MIN_OPEN_ROWS
+from equikern.workloads.queens.ledger import Ledger
+from equikern.workloads.queens.puzzle import check_puzzle
+from equikern.workloads.queens.tasks import METHOD, SCHEME, WHOLE, Split
+
+FORMAT, VERSION = "equikern queens checkpoint", 1
+
+
+class Stored(NamedTuple):
+    ledger: Ledger
+    fingerprint: str
+
+
+class Unreadable(Exception):
+    """Its text completes "the checkpoint ..."."""
+
+
+def encode(stored: Stored) -> bytes:
+    ledger, puzzle = stored.ledger, stored.ledger.puzzle
+    content = {
+        "format": FORMAT,
+        "version": VERSION,
+        "job": {
+            "n": puzzle.size,
+            "placed": puzzle.placed,
+            "blocked": puzzle.blocked,
+            "fundamental": puzzle.fundamental,
+        },
+        "method": METHOD,
+        "split": {
+            "scheme": SCHEME,
+            "open_rows": ledger.split.open_rows,
+            "edges": ledger.split.edges,
+            "fingerprint": stored.fingerprint,
+        },
+        "done": [(each.start, each.stop) for each in ledger.done],
+        "solutions": ledger.solutions,
+        "result": ledger.result,
+    }
+    content["sha256"] = _checksum(content)
+    lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())
+    return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+
+
+def decode(text: bytes) -> Stored:
+    try:
+        content = json.loads(text)
+    except (ValueError, RecursionError):
+        raise Unreadable("is damaged, or is no checkpoint: it is not whole JSON") from None
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise Unreadable(f'is damaged, or is no checkpoint: its format is not "{FORMAT}"')
+    if type(version := content.get("version")) is int and version > VERSION:
+        raise Unreadable(f"has version {version}, and this equikern reads up to {VERSION}")
+    if content.pop("sha256", None) != _checksum(content):
+        raise Unreadable("is damaged: its checksum does not match")
+    try:
+        return _parse(content)
+    except (KeyError, TypeError, ValueError, InputError) as error:
+        raise Unreadable(f"is damaged: its entries make no sense ({error!r:.80})") from None
+
+
+def _parse(content: dict[str, Any]) -> Stored:
+    job, split = content["job"], content["split"]
+    if (content["method"], split["scheme"]) != (METHOD, SCHEME):
+        raise Unreadable(
+            f"is of the method {content['method']!r}, split by {split['scheme']!r}, which this "
+            "equikern lacks"
+        )
+    ledger = Ledger(
+        check_puzzle(job["n"], job["placed"], job["blocked"], job["fundamental"]),
+        Split(split["open_rows"], tuple(split["edges"])),
+        tuple(range(start, stop) for start, stop in content["done"]),
+        content["solutions"],
+        content["result"],
+    )
+    edges, ends = ledger.split.edges, [end for pair in content["done"] for end in pair]
+    numbers = [ledger.split.open_rows, ledger.solutions, ledger.result or 0, *edges, *ends]
+    if not (
+        content["version"] == VERSION
+        and all(type(number) is int and number >= 0 for number in numbers)
+        and MIN_OPEN_ROWS <= ledger.split.open_rows <= MAX_OPEN_ROWS
+        and (edges == (0,) or (edges[:1], edges[-1:]) == ((0,), (WHOLE,)))
+        and all(a < b for rising in (edges, ends) for a, b in itertools.pairwise(rising))
+        and max(ends, default=0) <= edges[-1]
+        and (ledger.result is None or not ledger.gaps())
+    ):
+        raise ValueError("a number is out of range or of order")
+    return Stored(ledger, split["fingerprint"])
+
+
+def _checksum(content: dict[str, Any]) -> str:
+    canonical = json.dumps(content, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(canonical.encode()).hexdigest()

@@ -1,0 +1,135 @@
+"""Packs part of an array for a worker: as its place in a file if it has one, and else as it is."""
+
+import hashlib
+import mmap
+import os
+import platform
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from equikern.core.devices import Array
+from equikern.core.errors import InputError
+from equikern.core.residence import Residence
+from equikern.core.sharing.dealer import MOST_SENT_BYTES
+from equikern.workloads.reduce.source import Source
+
+_MOST_READ_BYTES = 2**26
+_SAMPLES, _SAMPLE_BYTES = 16, 256
+
+
+@dataclass(frozen=True)
+class MappedFile:
+    """The bytes that the client has mapped, with enough to tell another file of that name."""
+
+    path: str
+    offset: int
+    length: int
+    modified: int
+    """In whole seconds, which every file system keeps."""
+    sample: bytes
+
+    def open(self) -> np.memmap:
+        place = f"the worker on {platform.node()}"
+        try:
+            mapped = np.memmap(self.path, np.uint8, "r", self.offset, self.length)
+            same = int(os.stat(self.path).st_mtime) == self.modified
+        except OSError as error:
+            raise InputError(
+                f"{place} cannot read {self.path}: {error.strerror}",
+                "Every worker needs the file at that path.",
+            ) from None
+        except ValueError:  # it is too short
+            same = False
+        if not (same and _sample(mapped) == self.sample):
+            raise InputError(
+                f"{self.path} has changed, or {place} has another file there",
+                "Leave it alone during the job. A copy must keep its time, as with `cp -p`.",
+            )
+        return mapped
+
+
+@dataclass(frozen=True)
+class FileView:
+    file: MappedFile
+    start: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype
+
+    def open(self) -> np.ndarray:
+        return np.ndarray(self.shape, self.dtype, self.file.open(), self.start, self.strides)
+
+
+@dataclass(frozen=True)
+class Parcel:
+    values: np.ndarray | FileView
+    mask: np.ndarray | None
+
+    def open(self) -> Source:
+        values = self.values.open() if isinstance(self.values, FileView) else self.values
+        return Source("x", values, Residence(), None, self.mask)
+
+
+class Packer:
+    def __init__(self, source: Source, travels: bool) -> None:
+        """Unless they `travel`, parcels stay in this process, and can be views."""
+        self._source, self._travels = source, travels
+        self._root = _mapped_root(source.values) if travels else None
+        self._file = None if self._root is None else _describe(self._root)
+        sent = source.dtype.itemsize * (self._file is None) + (source.mask is not None)
+        self.is_light = not (sent if travels else source.resident)
+        """Whether a parcel takes next to no memory."""
+        self.most_values = _MOST_READ_BYTES // source.dtype.itemsize
+        if travels and sent:
+            self.most_values = min(self.most_values, MOST_SENT_BYTES // sent)
+
+    def pack(self, values: Array, mask: np.ndarray | None, index: tuple[slice, ...]) -> Parcel:
+        """Part of a view of the source's values, and of its mask."""
+        mask = None if mask is None else mask[index]
+        if self._file is None or self._root is None:
+            residence = self._source.residence
+            with residence.active():
+                return Parcel(residence.to_host(values[index]), mask)
+        view = values[index]
+        start = view.ctypes.data - self._root.ctypes.data
+        return Parcel(FileView(self._file, start, view.shape, view.strides, view.dtype), mask)
+
+
+def _mapped_root(array: object) -> np.memmap | None:
+    """The array behind this one, if that holds just what a named file does."""
+    while isinstance(array, np.ndarray) and not isinstance(array.base, mmap.mmap):
+        array = array.base
+    if not isinstance(array, np.memmap) or array.mode == "c" or array.filename is None:
+        return None
+    return array if _is_still_named(array) else None
+
+
+def _is_still_named(array: np.memmap) -> bool:
+    """False if the file was moved, replaced or removed since. Only Linux tells all three."""
+    path = os.path.realpath(str(array.filename))
+    try:
+        mappings = Path("/proc/self/maps").read_text(errors="surrogateescape")
+    except OSError:
+        return os.path.isfile(path)
+    for span, *fields in (line.split(maxsplit=5) for line in mappings.splitlines()):
+        low, high = (int(end, 16) for end in span.split("-"))
+        if low <= array.ctypes.data < high:
+            return fields[-1] == path
+    return False
+
+
+def _describe(root: np.memmap) -> MappedFile:
+    if root.flags.writeable:
+        root.flush()
+    path = os.path.realpath(str(root.filename))
+    content = root.ravel(order="K").view(np.uint8)
+    modified = int(os.stat(path).st_mtime)
+    return MappedFile(path, root.offset, root.nbytes, modified, _sample(content))
+
+
+def _sample(content: np.ndarray) -> bytes:
+    last = max(0, len(content) - _SAMPLE_BYTES)
+    starts = (last * place // (_SAMPLES - 1) for place in range(_SAMPLES))
+    return hashlib.sha256(b"".join(content[s : s + _SAMPLE_BYTES].data for s in starts)).digest()
