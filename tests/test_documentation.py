@@ -20,6 +20,7 @@ from tests.processes import ROOT, TIMEOUT
 PAGES = [Path(ROOT, "README.md"), *sorted(Path(ROOT, "docs").glob("*.md"))]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 SMALL = {"files": "--count 16 --only 0", "queens": "--size 9", "queens_limits": "--seconds 0 numpy"}
+SMALL |= {"clusters": "--size 8 --rounds 1", "queens_projection": "10 --samples 2"}
 FOLDERS = ("backends", "cli", "conformance", "core", "tables", "workloads")
 MODULES = [
     ".".join(("equikern", *file.relative_to(ROOT).with_suffix("").parts))

@@ -1,6 +1,10 @@
 """The lane to a Dask cluster, which itself runs a lost worker's shards elsewhere."""
 
+import ctypes
+import functools
 import math
+import os
+import platform
 import time
 from collections.abc import Set
 from concurrent.futures import CancelledError
@@ -30,6 +34,8 @@ _PATIENCE = "distributed.scheduler.no-workers-timeout"
 _USUAL_PATIENCE = "60s"
 _FETCH_SECONDS = 30
 """Dask would wait for ever for a result that was lost with the last worker."""
+_MALLOC_OPTIONS = {-1: 2**26, -3: 2**25}
+"""M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, as high as glibc would raise them if left alone."""
 
 
 class DaskLane(ExecutorLane):
@@ -96,7 +102,17 @@ class DaskLane(ExecutorLane):
 
 def equikern_shard(order: Order) -> Report:
     """The dashboard shows this name."""
+    _stop_eager_trimming()
     return carry_out(order, distributed.get_worker().address)
+
+
+@functools.cache
+def _stop_eager_trimming() -> None:
+    """By default a nanny has glibc hand freed memory back at once. Then each of NumPy's temporaries
+    is faulted in afresh, and a count takes four times as long. A user's own setting stays."""
+    if os.environ.get("MALLOC_TRIM_THRESHOLD_") == "65536" and platform.libc_ver()[0] == "glibc":
+        for option, size in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def _lost(error: Exception) -> DeviceError:

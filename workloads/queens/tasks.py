@@ -55,7 +55,8 @@ def split_of(puzzle: Puzzle, works: list[float]) -> Split:
     """`works` are the placements of each family."""
     open_rows = min(MAX_OPEN_ROWS, puzzle.size - len(puzzle.placed) - _LEAST_PLACED)
     shares = np.cumsum(works[:-1]) / sum(works)
-    inner = [int(share * 0.999 * WHOLE) + place for place, share in enumerate(shares, 1)]
+    spare = WHOLE - len(works)  # once each family has one place
+    inner = [min(int(share * spare), spare) + place for place, share in enumerate(shares, 1)]
     return Split(max(open_rows, MIN_OPEN_ROWS), (0, *inner, WHOLE) if works else (0,))
 
 

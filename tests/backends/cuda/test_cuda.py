@@ -7,6 +7,7 @@ import equikern as ek
 from equikern.backends.kernels.device import Geometry, Program
 from equikern.core import registry
 from tests.processes import run_python
+from tests.executors import Shuffling
 from tests.samples import PUT, assert_close, eventful_batch, standard_batch
 
 DESCRIBE = """
@@ -148,3 +149,16 @@ def test_after_a_bad_address_the_device_is_dead_and_says_so(cuda_device):
     assert first.startswith(f"DeviceError {cuda_device} is dead")
     assert second.startswith(f"BackendUnavailable {cuda_device} is dead")
     assert f"not using {cuda_device}" in errors
+
+
+def test_shared_jobs_take_cupy_arrays_and_return_them(cupy, all_devices):
+    batch = eventful_batch(60) | {"steps": 200, "volatility": 0.3, "errors": "nan"}
+    batch["strike"][7] = -1
+    on_gpu = {name: cupy.asarray(batch[name]) for name in ("strike", "dividends")}
+    x = np.random.default_rng(0).normal(size=(6, 10))
+    for where in ({"backend": all_devices}, {"executor": Shuffling()}):
+        with ek.use(chunk=16):
+            prices = ek.price(**batch | on_gpu, **where)
+            sums = ek.sum(cupy.asarray(x)[:, ::2], 0, **where)
+        np.testing.assert_allclose(prices.get(), ek.price(**batch, backend="numpy"), atol=1e-8)
+        assert (sums.get() == ek.sum(x[:, ::2], 0)).all()

@@ -5,6 +5,7 @@ import pytest
 
 import equikern as ek
 from equikern.core import registry
+from tests.executors import Shuffling
 from tests.samples import PUT, assert_close
 
 
@@ -89,6 +90,17 @@ def test_entries_that_are_bad_only_together_are_found(to_device):
     columns = {"rate": np.array([0.0, -30.0]), "expiry": np.array([1.0, 2.0])}
     with pytest.raises(ek.InputError, match=r"rate \* expiry\)\[1\]"):
         ek.price(**PUT | {name: to_device(each) for name, each in columns.items()})
+
+
+def test_shared_jobs_take_such_arrays_and_return_them(to_device, all_devices):
+    x = np.linspace(80, 120, 60).reshape(6, 10)
+    batch = PUT | {"strike": x, "steps": 50}
+    for where in ({"backend": all_devices}, {"executor": Shuffling()}):
+        with ek.use(chunk=16):
+            prices = ek.price(**batch | {"strike": to_device(x)}, **where)
+            sums = ek.sum(to_device(x)[:, ::2], 0, **where)
+        assert_close(prices.get(), ek.price(**batch, backend="numpy"), batch)
+        assert (sums.get() == ek.sum(x[:, ::2], 0)).all()
 
 
 def test_a_coarse_tree_is_still_warned_of(to_device):

@@ -12,9 +12,12 @@ import equikern as ek
 from equikern.backends.numpy.queens import NumpyCounter
 from equikern.core import pace
 from equikern.core.queens import MAX_BOARDS, MAX_OPEN_ROWS
+from equikern.core.sharing import workers
+from equikern.workloads.queens import running, tasks
 from equikern.workloads.queens.crosses import families
 from equikern.workloads.queens.puzzle import check_puzzle
 from equikern.workloads.queens.tasks import WHOLE, batches, placements, split_of
+from tests.executors import Shuffling
 from tests.workloads.queens.known import SOLUTIONS
 
 
@@ -120,3 +123,16 @@ def test_slow_calls_do_not_shrink_shards_to_one_board(monkeypatch):
     count = ek.count_queens(14, backend="numpy", progress=lambda *report: reports.append(report))
     assert count == SOLUTIONS[14]
     assert len(reports) < 20
+
+
+@pytest.mark.parametrize("whole", [WHOLE, 40_000, 300])
+@pytest.mark.parametrize("size", [10, 11])
+def test_any_cuts_of_the_places_count_each_board_once(monkeypatch, size, whole):
+    """With few places, boards share them, as they do deep in the largest puzzles."""
+    for module in (tasks, running):
+        monkeypatch.setattr(module, "WHOLE", whole)
+    monkeypatch.setattr(tasks, "_LEAST_PLACED", 6)
+    monkeypatch.setattr(tasks, "_PARENTS", 50)
+    monkeypatch.setattr(workers, "TURN_SECONDS", 0)
+    with ek.use("numpy", chunk=97):
+        assert ek.count_queens(size, executor=Shuffling(5)) == SOLUTIONS[size]

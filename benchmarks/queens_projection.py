@@ -1,0 +1,66 @@
+"""Projects the time of large boards on one device, from the times of shards at random places.
+
+    python benchmarks/queens_projection.py [--backend cuda] [SIZE ...]
+
+The same shards give an estimate of the count, to set beside the published one.
+"""
+
+import argparse
+import random
+import time
+
+import numpy as np
+
+from equikern.core import selection
+from equikern.core.context import current_setting
+from equikern.core.queens import QueensJob
+from equikern.workloads.queens.crosses import families
+from equikern.workloads.queens.puzzle import check_puzzle
+from equikern.workloads.queens.shards import count_places
+from equikern.workloads.queens.tasks import WHOLE, placements, split_of
+
+SHARD_SECONDS = 0.25
+"""Long enough to fill a GPU."""
+
+
+def project(size, backend, samples):
+    puzzle, chance = check_puzzle(size, None, None, False), random.Random(size)
+    seeds = families(puzzle)
+    works = [placements(family.boards, size) for family in seeds]
+    split, job = split_of(puzzle, works), QueensJob(size=size, placements=sum(works))
+    engine = selection.dispatch(job, lambda engine: engine, current_setting(backend))
+
+    def shard(stratum, width):
+        """Its seconds and solutions, scaled up to the whole."""
+        first = chance.randrange(WHOLE // samples - width + 1) + stratum * (WHOLE // samples)
+        start = time.perf_counter()
+        steps = count_places(engine, job, seeds, split, range(first, first + width))
+        solutions = sum(found for _, found in steps)
+        return np.array([time.perf_counter() - start, solutions]) * (WHOLE / width)
+
+    def width_for(seconds):
+        return min(WHOLE // samples, int(WHOLE * SHARD_SECONDS / seconds))
+
+    trial = width_for(engine.assess(job).seconds)
+    width = width_for(np.median([shard(each % samples, trial)[0] for each in range(0, 15, 3)]))
+    found = np.array([shard(stratum, width) for stratum in range(samples)])
+    (seconds, count), (error, _) = found.mean(axis=0), found.std(axis=0) / np.sqrt(samples)
+    return (
+        f"| {engine.device.name} | {size} | {seconds:.3g} | {error / seconds:.0%} | {count:.3g} |"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("sizes", nargs="*", type=int, default=[22, 24, 25, 26, 27])
+    parser.add_argument("--backend")
+    parser.add_argument("--samples", type=int, default=40)
+    settings = parser.parse_args()
+    print("| device | N | projected seconds | standard error | estimated count |")
+    print("| --- | --- | --- | --- | --- |")
+    for size in settings.sizes:
+        print(project(size, settings.backend, settings.samples), flush=True)
+
+
+if __name__ == "__main__":
+    main()
