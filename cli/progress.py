@@ -56,7 +56,7 @@ class Forecaster(Tracker):
         if self._first is None or done < self.done:  # the job may start again on another device
             self._first, self._seconds_left = (self._clock(), done), None
         start, before = self._first
-        if done > before:
+        if done > before and self._clock() - start >= _QUIET_SECONDS:  # workers report in bursts
             self._seconds_left = (self._clock() - start) * (total - done) / (done - before)
         self.done, self.total = done, total
 

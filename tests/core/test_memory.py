@@ -89,7 +89,7 @@ def test_reductions(monkeypatch, pool):
 
 def test_with_no_memory_at_all_the_job_ends(kernel_device, cramp):
     ek.count_queens(9, backend=kernel_device)
-    cramp(0)
+    cramp(-1)
     for call in (
         lambda: ek.price(**standard_batch(9)),
         lambda: ek.sum(np.ones(9)),

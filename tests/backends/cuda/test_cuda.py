@@ -6,8 +6,8 @@ import pytest
 import equikern as ek
 from equikern.backends.kernels.device import Geometry, Program
 from equikern.core import registry
-from tests.processes import run_python
 from tests.executors import Shuffling
+from tests.processes import run_python
 from tests.samples import PUT, assert_close, eventful_batch, standard_batch
 
 DESCRIBE = """
