@@ -14,6 +14,9 @@ from equikern.core.selection import matching_devices
 
 _LOOPBACK = "127.0.0.1"
 _CONNECT_SECONDS = 10
+_LEAVE_SECONDS = 2
+_DEAF = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
+"""A terminal sends Ctrl-C to the workers too, but it is for the command to stop them."""
 _ONE_CORE = {"POCL_MAX_PTHREAD_COUNT": "1", "POCL_CPU_MAX_CU_COUNT": "1"}
 """Its names before PoCL 4, and since. Otherwise each worker would start a thread for every core."""
 
@@ -49,7 +52,9 @@ def where_to_run(backend: str | None, scheduler: str | None) -> Iterator[Where]:
             note(f"started {count} worker{'s' * (count > 1)}; see {cluster.dashboard_link}")
             yield Where(None, client)
         else:
-            yield Where(backend, stack.enter_context(_join(scheduler)))
+            client = _join(scheduler)
+            stack.callback(_leave, client)
+            yield Where(backend, client)
 
 
 def _join(address: str) -> Any:
@@ -64,6 +69,11 @@ def _join(address: str) -> Any:
             f"no Dask scheduler answers at {address!r} ({summarise(error)})",
             "Give its address, as in tcp://HOST:8786, or `local` to start one here.",
         ) from None
+
+
+def _leave(client: Any) -> None:
+    with suppress(OSError):  # a scheduler that does not answer
+        client.close(_LEAVE_SECONDS)
 
 
 def _worker_variables(setting: Setting) -> list[dict[str, str]]:
@@ -101,7 +111,10 @@ def _local_cluster(variables: list[dict[str, str]]) -> Any:
             "options": private | {"port": 0, "dashboard": True},
         },
         workers={
-            number: {"cls": distributed.Nanny, "options": worker | {"env": each}}
+            number: {
+                "cls": distributed.Nanny,
+                "options": worker | {"env": each, "preload": [_DEAF]},
+            }
             for number, each in enumerate(variables)
         },
         silence_logs=logging.CRITICAL,

@@ -54,4 +54,5 @@ class OpenCLPricer(KernelPricer):
 def _is_plain(array: Any, like: Any) -> bool:
     """Whether it is float64 in C order from the start of its buffer, and goes with `like`."""
     alike = array.shape == like.shape and array.context == like.context
-    return alike and array.dtype == np.float64 and array.flags.c_contiguous and not array.offset
+    in_a_buffer = isinstance(array.base_data, cl.MemoryObjectHolder) and not array.offset
+    return alike and in_a_buffer and array.dtype == np.float64 and array.flags.c_contiguous

@@ -1,5 +1,6 @@
 """The lane to a Dask cluster, which itself runs a lost worker's shards elsewhere."""
 
+import asyncio
 import ctypes
 import functools
 import math
@@ -7,7 +8,7 @@ import os
 import platform
 import time
 from collections.abc import Set
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future, wait
 from typing import Any
 
 import dask
@@ -28,6 +29,7 @@ from equikern.core.sharing.lanes import SHARDS_PER_WORKER, ExecutorLane
 from equikern.core.sharing.workers import Order, Report, carry_out
 
 _ROLL_CALL_SECONDS = 1.0
+_ANSWER_SECONDS = 0.5
 _QUIET_SECONDS = 2.0
 """Without workers, before a warning: a nanny restarts one in about that time."""
 _PATIENCE = "distributed.scheduler.no-workers-timeout"
@@ -42,41 +44,67 @@ class DaskLane(ExecutorLane):
     def __init__(self, executor: Any, job: Job, setting: Setting) -> None:
         """`executor` is a `Client`, or what its `get_executor` gives."""
         client = getattr(executor, "_client", executor)
+        if client.scheduler is None:
+            raise DeviceError("the Dask client is closed", "Connect again.")
         super().__init__(client, job, setting)
         if client.asynchronous:
             raise InputError("the Dask client is asynchronous", "Give a plain one.")
+        self._address = client.scheduler.address
         self._keywords = {**getattr(executor, "_kwargs", {}), "pure": False}
         self._patience = parse_timedelta(dask.config.get(_PATIENCE, None) or _USUAL_PATIENCE)
         self._workers: set[str] = set()
-        self._last_call, self._last_manned, self._warned = -math.inf, time.monotonic(), False
+        self._asking: Future[dict[str, int]] | None = None
+        self._last_answer, self._warned = -math.inf, False
+        self._troubled_since: float | None = None
 
     def watch(self) -> None:
-        if time.monotonic() - self._last_call < _ROLL_CALL_SECONDS:
+        if time.monotonic() - self._last_answer < _ROLL_CALL_SECONDS:
             return
+        if (threads := self._roll_call()) is None:
+            trouble, remedy = "does not answer", "Restart it"
+        else:
+            self._workers, self._last_answer = set(threads), time.monotonic()
+            # Even with no workers, since waiting work is what makes an adaptive cluster grow.
+            self.room = SHARDS_PER_WORKER * (sum(threads.values()) or 1)
+            if threads:
+                self._troubled_since, self._warned = None, False
+                return super().watch()
+            trouble, remedy = "has no workers", "Start some with `dask worker`"
+        now = time.monotonic()
+        self._last_heard = self._last_heard and now
+        self._troubled_since = self._troubled_since or now
+        complaint = f"the Dask scheduler at {self._address} {trouble}"
+        if now - self._troubled_since > self._patience:
+            raise BackendUnavailable(
+                f"{complaint}, after {self._patience:g} s",
+                f"{remedy}, or set Dask's {_PATIENCE} to wait longer.",
+            )
+        if now - self._troubled_since >= _QUIET_SECONDS and not self._warned:
+            self._warned = True
+            warn(BackendWarning(f"{complaint}; waiting up to {self._patience:g} s"))
+
+    def _roll_call(self) -> dict[str, int] | None:
+        """Each worker's threads, or None while no answer has come: Dask would wait for ever."""
+
+        async def ask() -> dict[str, int]:
+            return dict(await self._executor.nthreads(asynchronous=True))
+
         try:
-            threads = self._executor.nthreads()
+            loop = self._executor.loop.asyncio_loop
+            self._asking = self._asking or asyncio.run_coroutine_threadsafe(ask(), loop)
+            if wait([self._asking], _ANSWER_SECONDS).not_done:
+                return None
+            answered, self._asking = self._asking, None
+            return answered.result()
         except Exception as error:
             raise _lost(error) from error
-        self._workers, self._last_call = set(threads), time.monotonic()
-        # Even with no workers, since waiting work is what makes an adaptive cluster grow.
-        self.room = SHARDS_PER_WORKER * (sum(threads.values()) or 1)
-        if threads:
-            self._last_manned, self._warned = self._last_call, False
-            return super().watch()
-        self._last_heard = self._last_heard and self._last_call
-        empty = f"the Dask cluster at {self._executor.scheduler.address} has no workers"
-        if self._last_call - self._last_manned > self._patience:
-            raise BackendUnavailable(
-                f"{empty}, after {self._patience:g} s",
-                f"Start some with `dask worker`, or set Dask's {_PATIENCE} to wait longer.",
-            )
-        if self._last_call - self._last_manned > _QUIET_SECONDS and not self._warned:
-            self._warned = True
-            warn(BackendWarning(f"{empty}; waiting up to {self._patience:g} s for one"))
 
     def close(self, futures: list[Any]) -> None:
         for future in futures:
             future.release()  # unlike `cancel`, it does not wait for a scheduler that may be gone
+
+    def _threads_of(self, executor: Any) -> set[int | None]:
+        return {getattr(executor.loop.asyncio_loop, "_thread_id", None)}
 
     def _send(self, order: Order, avoid: Set[str]) -> Any:
         others = sorted(self._workers - avoid) if avoid else None

@@ -1,6 +1,7 @@
 """The ways by which shards leave: to a thread that drives a device here, or to an executor."""
 
 import os
+import threading
 import time
 import uuid
 from abc import ABC, abstractmethod
@@ -81,6 +82,12 @@ def device_lanes(job: Job, setting: Setting) -> list[Lane]:
 
 class ExecutorLane(Lane):
     def __init__(self, executor: Any, job: Job, setting: Setting) -> None:
+        threads = self._threads_of(executor) - {None}
+        if threads and threads.isdisjoint(thread.ident for thread in threading.enumerate()):
+            raise DeviceError(
+                "the executor takes no more work: it is closed, or was made before a fork",
+                "Start a new one in this process.",
+            )
         self._executor, self._job, self._setting = executor, job, setting
         workers = getattr(executor, "_max_workers", None)  # the interface has no way to ask
         known = isinstance(workers, int) and workers
@@ -121,6 +128,11 @@ class ExecutorLane(Lane):
     def close(self, futures: list[Any]) -> None:
         for future in futures:
             future.cancel()
+
+    def _threads_of(self, executor: Any) -> set[int | None]:
+        """If they are gone, it would take work and never do it. Python's two pools have these."""
+        own = [*getattr(executor, "_threads", ()), getattr(executor, "_executor_manager_thread", 0)]
+        return {thread.ident for thread in own if isinstance(thread, threading.Thread)}
 
     def _send(self, order: Order, avoid: Set[str]) -> Any:
         return self._executor.submit(carry_out, order)

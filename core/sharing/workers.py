@@ -86,7 +86,8 @@ def carry_out(order: Order, worker: str | None = None) -> Report:
             )
         setting = replace(current_setting(order.backend), overrides=order.options)
     except EquikernError as error:
-        return Report(worker, failure=error)
+        # Not an InputError, which would end the job: only this worker is amiss.
+        return Report(worker, failure=BackendUnavailable(error.reason, error.remedy))
     return take_turn(order.shard, order.job, setting, worker)
 
 

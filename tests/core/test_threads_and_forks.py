@@ -36,13 +36,18 @@ def test_eight_threads_share_devices_an_executor_and_a_checkpoint(all_devices, t
 def test_after_a_fork_a_call_gives_the_answer_or_says_why_not(kernel_device):
     code = f"""
         import multiprocessing, pytest, warnings
-        from concurrent.futures import ProcessPoolExecutor
+        from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
         warnings.simplefilter("ignore")
         team, x = ["numpy", {kernel_device!r}], np.ones(2**22)
         assert ek.count_queens(10, backend=team) == 724
         assert ek.sum(x, backend=team[1]) == ek.sum(x) == ek.sum(x) == len(x)
 
+        inherited = ThreadPoolExecutor(1)
+        assert ek.count_queens(8, executor=inherited) == 92
+
         def child():
+            with pytest.raises(ek.DeviceError, match="made before a fork"):
+                ek.count_queens(8, executor=inherited)
             assert (ek.count_queens(13), ek.sum(x)) == (73712, len(x))
             for backend in (team, team[1]):
                 with pytest.raises(ek.BackendUnavailable, match="forked"):

@@ -5,6 +5,7 @@ Only a sound batch of one shard, with no events, goes this way. For any other th
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from equikern.core import selection
 from equikern.core.context import Setting
 from equikern.core.engines import Engine, working_on
+from equikern.core.errors import OutOfMemory
 from equikern.core.residence import Residence
 from equikern.workloads.binomial.batch import NUMBERS, SCHEDULES, check_batch
 from equikern.workloads.binomial.coarseness import CoarseRows, might_be_coarse
@@ -52,4 +54,9 @@ def price_in_place(
             prices = borrowed.price(method.contracts(given, job.count, batch.european))
         return Outcome((prices,), engine.used, (), CoarseRows(method.tree, method.steps))
 
-    return selection.dispatch(job, run_on, setting, residence.device)
+    def try_on(engine: Engine) -> Outcome | None:
+        with suppress(OutOfMemory):  # the usual way can take fewer rows at a time
+            return run_on(engine)
+        return None
+
+    return selection.dispatch(job, try_on, setting, residence.device)

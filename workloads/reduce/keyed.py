@@ -14,7 +14,7 @@ from equikern.core.reduce import ReductionJob
 from equikern.core.shards import Progress
 from equikern.workloads.reduce import tallies
 from equikern.workloads.reduce.keyed_passes import Groups, KeyedCall, tally_by_key
-from equikern.workloads.reduce.keyed_sharing import share_by_key
+from equikern.workloads.reduce.keyed_sharing import SharedRows
 from equikern.workloads.reduce.keys import check_integers, number_strings
 from equikern.workloads.reduce.pieces import open_sources, within_memory
 from equikern.workloads.reduce.running import check_flags
@@ -89,13 +89,14 @@ def run_keyed(
         keyed=True,
         resident=given.resident,
     )
-    call = KeyedCall(given, by, names, statistic, bool(skipna), progress)
+    call = KeyedCall(given, by, names, statistic, bool(skipna))
     if setting.shares and call.count:
-        groups, devices = share_by_key(call, job, setting)
-        return _deliver(call, [_finish(call, groups)]), devices
+        rows = SharedRows(call, job, setting)
+        found = [_finish(call, groups) for groups in rows.tally_by_key(progress)]
+        return _deliver(call, found), rows.devices
 
     def finish_all(engine: Engine) -> list[_Finished]:
-        return [_finish(call, groups) for groups in tally_by_key(engine, call)]
+        return [_finish(call, groups) for groups in tally_by_key(engine, call, progress)]
 
     def run_on(engine: Engine) -> tuple[Grouped, dict[str, str]]:
         return _deliver(call, within_memory(finish_all, engine, given)), engine.used
@@ -114,7 +115,8 @@ def _finish(call: KeyedCall, groups: Groups) -> _Finished:
             f"fit in {call.result_dtype}",
             "Give the values as floats, to have it rounded.",
         ) from None
-    return groups.keys, results, groups.tally.count == 0
+    present = groups.present
+    return groups.keys[present], results[present], groups.tally.count[present] == 0
 
 
 def _deliver(call: KeyedCall, found: list[_Finished]) -> Grouped:

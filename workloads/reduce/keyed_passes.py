@@ -1,6 +1,7 @@
 """Tallies values by their keys on one device, in passes over a bounded number of groups."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -26,8 +27,15 @@ _FEW_GROUPS = 1024
 
 class Groups(NamedTuple):
     keys: np.ndarray
-    """Sorted; each is the key of some value."""
     tally: Tally
+    present: np.ndarray
+    """Whether each is the key of some value."""
+
+    def merge(self, other: "Groups") -> "Groups":
+        """With other rows' tally of the same keys."""
+        with np.errstate(all="ignore"):
+            tally = tallies.merge(self.tally, other.tally, 0)
+        return Groups(self.keys, tally, self.present | other.present)
 
 
 @dataclass(frozen=True)
@@ -38,7 +46,13 @@ class KeyedCall:
     """Of the keys 0, 1, 2 and so on, if they were strings."""
     statistic: str
     skipna: bool
-    tell: Progress | None
+
+    @property
+    def known_keys(self) -> np.ndarray | None:
+        """The candidates, if no pass is needed to find them."""
+        if self.names is None and self.count:
+            return None
+        return np.arange(0 if self.names is None else len(self.names)).astype(self.keys.dtype)
 
     @property
     def result_dtype(self) -> np.dtype:
@@ -49,24 +63,38 @@ class KeyedCall:
         return int(self.values.values.shape[0])
 
 
-def tally_by_key(engine: Engine, call: KeyedCall) -> Iterator[Groups]:
-    """In order of key."""
-    candidates, first = _candidates(engine, call)
-    passes = range(0, len(candidates), _MOST_GROUPS)
-    for done, start in enumerate(passes):
-        some = candidates[start : start + _MOST_GROUPS]
-        tally, present = None, np.zeros(len(some), bool)
-        for rows in _pieces(engine, call, _MOST_SORTED if first is None else MAX_LENGTH):
-            with working_on(engine.device), np.errstate(all="ignore"):
-                piece, seen = _tally(
-                    engine, call, rows, some, None if first is None else first + start
-                )
-                tally, present = tallies.merge(tally, piece, 0), present | seen
-            if call.tell:
-                call.tell((done * call.count + rows.stop) // len(passes), call.count)
-        assert tally
-        if present.any():
-            yield Groups(some[present], tallies.select(tally, present))
+def tally_by_key(engine: Engine, call: KeyedCall, progress: Progress | None) -> Iterator[Groups]:
+    tally = functools.partial(tally_groups, engine, call)
+    return in_passes(candidate_keys(engine, call), tally, call.count, progress)
+
+
+def in_passes(
+    candidates: np.ndarray, tally: Callable[..., Groups], rows: int, progress: Progress | None
+) -> Iterator[Groups]:
+    """`tally` takes some candidates, and a function to tell of the rows done."""
+    starts = range(0, len(candidates), _MOST_GROUPS)
+
+    def tell(passes: int, done: int) -> None:
+        if progress is not None:
+            progress((passes * rows + done) // len(starts), rows)
+
+    for passes, start in enumerate(starts):
+        yield tally(candidates[start : start + _MOST_GROUPS], functools.partial(tell, passes))
+
+
+def tally_groups(
+    engine: Engine, call: KeyedCall, candidates: np.ndarray, tell: Callable[[int], object] | None
+) -> Groups:
+    least, most = int(candidates[0]), int(candidates[-1])
+    first, groups = least if most - least + 1 == len(candidates) else None, None
+    for rows in _pieces(engine, call, _MOST_SORTED if first is None else MAX_LENGTH):
+        with working_on(engine.device), np.errstate(all="ignore"):
+            piece = Groups(candidates, *_tally(engine, call, rows, candidates, first))
+        groups = groups.merge(piece) if groups else piece
+        if tell:
+            tell(rows.stop)
+    assert groups
+    return groups
 
 
 def _pieces(engine: Engine, call: KeyedCall, most: int = MAX_LENGTH) -> Iterator[slice]:
@@ -78,11 +106,11 @@ def _pieces(engine: Engine, call: KeyedCall, most: int = MAX_LENGTH) -> Iterator
         call.keys.release()
 
 
-def _candidates(engine: Engine, call: KeyedCall) -> tuple[np.ndarray, int | None]:
-    """Sorted keys that include all of those given; and the first, if they are consecutive."""
+def candidate_keys(engine: Engine, call: KeyedCall) -> np.ndarray:
+    """Sorted keys that include all of those given."""
     keys = call.keys
-    if call.names is not None or not call.count:
-        return np.arange(0 if call.names is None else len(call.names)).astype(keys.dtype), 0
+    if (known := call.known_keys) is not None:
+        return known
     span = None
     for rows in _pieces(engine, call):
         with working_on(engine.device):
@@ -94,14 +122,14 @@ def _candidates(engine: Engine, call: KeyedCall) -> tuple[np.ndarray, int | None
     least, most = (int(getattr(span, name)[0]) for name in ("min", "max"))
     if most - least < max(_FEW_GROUPS, min(2 * call.count, _MOST_CONSECUTIVE)):
         consecutive = np.arange(most - least + 1, dtype=np.uint64) + np.uint64(least % 2**64)
-        return consecutive.astype(keys.dtype), least
+        return consecutive.astype(keys.dtype)
     distinct = np.empty(0, keys.dtype)
     for rows in _pieces(engine, call, _MOST_SORTED):
         with keys.residence.active():
             xp, piece = _in_namespace(keys, rows)
             more = keys.residence.to_host(_distinct(xp, piece))
         distinct = _distinct(np, np.concatenate([distinct, more]))
-    return distinct, None
+    return distinct
 
 
 def _distinct(xp: Array, keys: Array) -> Array:

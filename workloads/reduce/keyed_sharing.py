@@ -1,29 +1,29 @@
-"""Shares the rows of a reduction by key among devices or workers, and merges their groups."""
+"""Shares the rows of a reduction by key among devices or workers.
 
-from collections.abc import Iterator
+As on one device, a first pass finds the keys, and each later one tallies only so many groups.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from equikern.core.context import Setting
 from equikern.core.engines import Engine
 from equikern.core.reduce import ReductionJob
+from equikern.core.shards import Progress
 from equikern.core.sharing.dealer import share_out
-from equikern.workloads.reduce import tallies
-from equikern.workloads.reduce.keyed_passes import Groups, KeyedCall, tally_by_key
+from equikern.workloads.reduce.keyed_passes import (
+    Groups,
+    KeyedCall,
+    candidate_keys,
+    in_passes,
+    tally_groups,
+)
 from equikern.workloads.reduce.parcels import Packer, Parcel
 from equikern.workloads.reduce.pieces import within_memory
-
-
-def share_by_key(
-    call: KeyedCall, job: ReductionJob, setting: Setting
-) -> tuple[Groups, dict[str, str]]:
-    """With the devices used. There must be some rows."""
-    rows = _Rows(call, job, setting)
-    devices = share_out(rows, [range(call.count)], setting)
-    while len(rows.found) > 1:
-        rows.merge_last()
-    return rows.found[0], devices
 
 
 @dataclass(frozen=True)
@@ -33,42 +33,67 @@ class KeyedShard:
     statistic: str
     skipna: bool
     stop: int
+    candidates: np.ndarray | None
+    """The keys to tally, or None to find them."""
 
-    def steps(self, engine: Engine) -> Iterator[tuple[int, list[Groups]]]:
-        values, keys = self.values.open(), self.keys.open()
-        call = KeyedCall(values, keys, None, self.statistic, self.skipna, None)
-        yield self.stop, within_memory(lambda e: list(tally_by_key(e, call)), engine, values)
+    def steps(self, engine: Engine) -> Iterator[tuple[int, np.ndarray | Groups]]:
+        call = KeyedCall(self.values.open(), self.keys.open(), None, self.statistic, self.skipna)
+
+        def run(engine: Engine) -> np.ndarray | Groups:
+            if self.candidates is None:
+                return candidate_keys(engine, call)
+            return tally_groups(engine, call, self.candidates, None)
+
+        yield self.stop, within_memory(run, engine, call.values)
 
 
-class _Rows:
+class SharedRows:
+    """There must be some."""
+
     def __init__(self, call: KeyedCall, job: ReductionJob, setting: Setting) -> None:
-        self._call, self.job, self._done = call, replace(job, resident=False), 0
+        self.call, self.job, self._setting = call, replace(job, resident=False), setting
         travels = setting.executor is not None
-        self._packers = [(Packer(each, travels), each) for each in (call.values, call.keys)]
-        self.most = min(packer.most_values for packer, _ in self._packers)
-        self.found: list[Groups] = []
-        """Each under half as large as the one before, so that no group is merged very often."""
+        self.packers = [(Packer(each, travels), each) for each in (call.values, call.keys)]
+        self.devices: dict[str, str] = {}
+
+    def tally_by_key(self, progress: Progress | None) -> Iterator[Groups]:
+        candidates = self.call.known_keys
+        if candidates is None:
+            candidates = self._run(np.union1d, None, None)
+        tally = functools.partial(self._run, Groups.merge)
+        return in_passes(candidates, tally, self.call.count, progress)
+
+    def _run(
+        self,
+        merge: Callable[[Any, Any], Any],
+        candidates: np.ndarray | None,
+        tell: Callable[[int], object] | None,
+    ) -> Any:
+        work = _Pass(self, merge, candidates, tell)
+        self.devices |= share_out(work, [range(self.call.count)], self._setting)
+        return work.merged
+
+
+class _Pass:
+    def __init__(
+        self,
+        rows: SharedRows,
+        merge: Callable[[Any, Any], Any],
+        candidates: np.ndarray | None,
+        tell: Callable[[int], object] | None,
+    ) -> None:
+        self._rows, self._merge, self._candidates, self._tell = rows, merge, candidates, tell
+        self.job, self.most = rows.job, min(packer.most_values for packer, _ in rows.packers)
+        self.merged: Any = None
+        self._done = 0
 
     def shard(self, items: range) -> KeyedShard:
-        rows = (slice(items.start, items.stop),)
-        values, keys = (packer.pack(each.values, each.mask, rows) for packer, each in self._packers)
-        return KeyedShard(values, keys, self._call.statistic, self._call.skipna, items.stop)
+        call, index = self._rows.call, (slice(items.start, items.stop),)
+        values, keys = (p.pack(each.values, each.mask, index) for p, each in self._rows.packers)
+        return KeyedShard(values, keys, call.statistic, call.skipna, items.stop, self._candidates)
 
-    def accept(self, items: range, result: list[Groups]) -> None:
-        found = self.found
-        for groups in result:
-            found.append(groups)
-            while len(found) > 1 and len(found[-2].keys) <= 2 * len(found[-1].keys):
-                self.merge_last()
+    def accept(self, items: range, result: Any) -> None:
+        self.merged = result if self.merged is None else self._merge(self.merged, result)
         self._done += len(items)
-        if self._call.tell:
-            self._call.tell(self._done, self._call.count)
-
-    def merge_last(self) -> None:
-        both = self.found.pop(), self.found.pop()
-        keys = np.union1d(*(each.keys for each in both))
-        first, second = (
-            tallies.widen(each.tally, np.searchsorted(keys, each.keys), len(keys)) for each in both
-        )
-        with np.errstate(all="ignore"):
-            self.found.append(Groups(keys, tallies.merge(first, second, 0)))
+        if self._tell:
+            self._tell(self._done)

@@ -1,7 +1,7 @@
 """Merges tallies, and makes each statistic from one."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -63,32 +63,6 @@ def concatenate(tallies: Sequence[Tally]) -> Tally:
 
     names = {n for each in tallies for n, v in vars(each).items() if isinstance(v, np.ndarray)}
     fields: dict[str, Any] = {n: np.concatenate([column(t, n) for t in tallies]) for n in names}
-    return Tally(**fields)
-
-
-def select(tally: Tally, outputs: np.ndarray) -> Tally:
-    return _changed(tally, lambda array: array[outputs])
-
-
-def widen(tally: Tally, places: np.ndarray, outputs: int) -> Tally:
-    """With its outputs at these places among more, which have no values. Not for products."""
-
-    def widened(array: np.ndarray) -> np.ndarray:
-        wide = np.zeros(outputs, array.dtype)
-        wide[places] = array
-        return wide
-
-    return _changed(tally, widened)
-
-
-def _changed(tally: Tally, change: Callable[[np.ndarray], np.ndarray]) -> Tally:
-    fields: dict[str, Any] = {
-        name: {key: change(array) for key, array in part.items()}
-        if isinstance(part, Mapping)
-        else change(part)
-        for name, part in vars(tally).items()
-        if part is not None
-    }
     return Tally(**fields)
 
 

@@ -103,6 +103,31 @@ def test_shared_jobs_take_such_arrays_and_return_them(to_device, all_devices):
         assert (sums.get() == ek.sum(x[:, ::2], 0)).all()
 
 
+@pytest.mark.filterwarnings("ignore:Array has different queue")  # with one, PoCL 3.0 crashes
+def test_arrays_in_shared_virtual_memory(to_device):
+    import pyopencl as cl
+    import pyopencl.tools
+
+    queue, batch = to_device(np.ones(1)).queue, PUT | {"strike": np.array([95.0, 105.0])}
+    allocator = pyopencl.tools.SVMAllocator(queue.context)
+    prices = ek.price(**batch | {"strike": cl.array.to_device(queue, batch["strike"], allocator)})
+    assert_close(prices.get(), ek.price(**batch, backend="numpy"), batch)
+
+
+def test_a_batch_with_no_room_on_its_device_goes_in_parts(to_device, opencl_device, monkeypatch):
+    from equikern.backends.opencl.device import OpenCLDevice
+
+    def allocate(device, count, dtype, plainly=OpenCLDevice._allocate):
+        if count * dtype.itemsize > 20_000:
+            raise MemoryError
+        return plainly(device, count, dtype)
+
+    monkeypatch.setattr(OpenCLDevice, "_allocate", allocate)
+    batch = PUT | {"strike": np.linspace(80, 120, 2000), "exercise": "european"}
+    prices = ek.price(**batch | {"strike": to_device(batch["strike"])}, backend=opencl_device)
+    assert_close(prices.get(), ek.price(**batch, backend="numpy"), batch)
+
+
 def test_a_coarse_tree_is_still_warned_of(to_device):
     with pytest.warns(ek.AccuracyWarning, match="row 1"):
         ek.price(**PUT | {"volatility": to_device(np.array([0.2, 0.02]))}, steps=50)

@@ -1,6 +1,7 @@
 """Real workers in processes of their own, on loopback."""
 
 import ipaddress
+import os
 import signal
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from tests.processes import TIMEOUT, run_python
 from tests.workloads.queens.known import SOLUTIONS
 
 CLUSTER = """
-import logging, os, signal, time, warnings, pytest, dask
+import asyncio, logging, os, signal, time, warnings, pytest, dask
 from distributed import Client, LocalCluster
 from tests.workloads.queens.known import SOLUTIONS
 cluster = LocalCluster(
@@ -88,8 +89,8 @@ def test_no_workers_and_no_scheduler():
     code = """
         from equikern.core.sharing import dask_lane
         dask_lane._QUIET_SECONDS = dask_lane._ROLL_CALL_SECONDS = 0
-        impatient = dask.config.set({"distributed.scheduler.no-workers-timeout": "0.5s"})
-        with impatient, pytest.warns(ek.BackendWarning, match="has no workers; waiting"):
+        impatient = {"distributed.scheduler.no-workers-timeout": "0.5s"}
+        with dask.config.set(impatient), pytest.warns(ek.BackendWarning, match="no workers; wait"):
             with pytest.raises(ek.BackendUnavailable, match="no workers, after 0.5 s"):
                 ek.count_queens(8, executor=client)
 
@@ -97,6 +98,24 @@ def test_no_workers_and_no_scheduler():
             warnings.simplefilter("always", ek.BackendWarning)
             warnings.showwarning = lambda *_, **__: cluster.scale(1)
             assert ek.count_queens(8, executor=client) == 92
+
+        if not (child := os.fork()):
+            try:
+                ek.count_queens(8, executor=client)
+            except ek.DeviceError as error:
+                os._exit("before a fork" not in str(error))
+            os._exit(2)
+        assert os.waitpid(child, 0)[1] == 0
+
+        thawed = asyncio.Event()
+        async def frozen(workers=None, answer=cluster.scheduler.handlers["ncores"]):
+            await thawed.wait()
+            return answer(workers)
+        cluster.scheduler.handlers["ncores"] = frozen
+        with dask.config.set(impatient), pytest.warns(ek.BackendWarning, match="not answer"):
+            with pytest.raises(ek.BackendUnavailable, match="does not answer, after"):
+                ek.count_queens(17, backend="numpy", executor=client)
+        client.loop.add_callback(thawed.set)
 
         with pytest.raises(ek.DeviceError, match="Dask client is closed|takes no more work"):
             with ek.use("numpy", chunk=100):
@@ -126,7 +145,7 @@ def test_a_pool_of_processes_and_its_death(tmp_path):
 def test_a_local_cluster_listens_on_loopback_only_and_ends_with_its_command():
     command = [sys.executable, "-m", "equikern", "queens", "24", "--backend", "numpy"]
     with subprocess.Popen(
-        [*command, "--scheduler", "local"], stderr=subprocess.PIPE, text=True
+        [*command, "--scheduler", "local"], stderr=subprocess.PIPE, text=True, process_group=0
     ) as process:
         try:
             assert "started" in process.stderr.readline()
@@ -135,8 +154,10 @@ def test_a_local_cluster_listens_on_loopback_only_and_ends_with_its_command():
             listening = [each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN]
             assert len(listening) >= 4  # a scheduler, a worker, and their dashboards
             assert all(ipaddress.ip_address(each).is_loopback for each in listening)
-            process.send_signal(signal.SIGINT)
-            assert process.communicate(timeout=TIMEOUT)[1].endswith("interrupted\n")
+            os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+            _, errors = process.communicate(timeout=TIMEOUT)  # the workers share this pipe
+            assert errors.endswith("interrupted\n")
+            assert "Traceback" not in errors
         finally:
             process.kill()
     assert process.returncode == 130

@@ -145,9 +145,10 @@ def test_a_shard_that_keeps_failing_ends_the_job_with_its_cause():
     [
         (lambda order: replace(order, release="0.0"), "a worker has equikern .* the client 0.0"),
         (lambda o: replace(o, shard=replace(o.shard, fingerprint="")), "splits the puzzle other"),
+        (lambda order: replace(order, backend="opnecl"), "last on process .* unknown backend"),
     ],
 )
-def test_a_worker_of_another_release_is_not_trusted(change, complaint):
+def test_a_worker_that_is_set_up_otherwise_is_named_and_not_trusted(change, complaint):
     pool = Shuffling(meddle=lambda order, run: run(change(order)))
     with pytest.warns(ek.BackendWarning), pytest.raises(ek.BackendUnavailable, match=complaint):
         ek.count_queens(8, executor=pool)
