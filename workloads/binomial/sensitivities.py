@@ -48,20 +48,33 @@ class _Nearby(NamedTuple):
 def sensitivities(valuation: Valuation) -> list[Array]:
     """The price, delta, gamma, theta, vega and rho."""
     contracts, terms, steps = valuation.contracts, valuation.terms, valuation.contracts.steps
+    today = terms.american
+    if contracts.events and contracts.events.bermudan.any():
+        timetable = timetable_of(valuation.xp, contracts)
+        today = contracts.american | (timetable.exercisable & (timetable.step == 0)).any(axis=1)
+    price, rounding = valuation.price(), _ROUNDING[contracts.dtype]
+    (expiry,) = valuation.each(_time_to_run, price, today, rounding, *terms)
+
     moved = valuation.each(_move, _LEAST_MOVE[contracts.dtype], float(steps), *terms)
     fewer = min(steps, max(steps // 2, _ENOUGH_STEPS))
     prices = []
     for field, column in zip(_Nearby._fields, moved, strict=True):
         name = field.partition("_")[2]
         method = {"tree": GREEKS_TREE, "smooth": True, "steps": steps if name == "spot" else fewer}
-        prices.append(valuation.price_once(**{name: column}, **method))
+        prices.append(valuation.price_once(**{name: column}, expiry=expiry, **method))
+    return [price, *valuation.each(_combine, expiry, rounding, *moved, *prices, *terms)]
 
-    today = terms.american
-    if contracts.events and contracts.events.bermudan.any():
-        timetable = timetable_of(valuation.xp, contracts)
-        today = contracts.american | (timetable.exercisable & (timetable.step == 0)).any(axis=1)
-    price, rounding = valuation.price(), _ROUNDING[contracts.dtype]
-    return [price, *valuation.each(_combine, price, today, rounding, *moved, *prices, *terms)]
+
+def _time_to_run(
+    xp: Any, price: Array, today: Array, rounding: Array, *columns: Array
+) -> list[Array]:
+    """The expiry; or 0 for an option that is exercised at once, whose neighbours then cost nothing.
+
+    `today` is whether it may be exercised now.
+    """
+    terms = Terms(*columns)
+    paid, rounding = payoff(xp, terms), rounding * xp.maximum(terms.spot, terms.strike)
+    return [xp.where(today & (paid > 0) & (price - paid <= rounding), 0.0, terms.expiry)]
 
 
 def _move(xp: Any, least: Array, steps: Array, *columns: Array) -> _Nearby:
@@ -87,8 +100,7 @@ def _move(xp: Any, least: Array, steps: Array, *columns: Array) -> _Nearby:
     )
 
 
-def _combine(xp: Any, price: Array, today: Array, rounding: Array, *rest: Array) -> Sequence[Array]:
-    """`today` is whether the option may be exercised now."""
+def _combine(xp: Any, time_to_run: Array, rounding: Array, *rest: Array) -> Sequence[Array]:
     count = len(_Nearby._fields)
     at, prices, terms = (
         _Nearby(*rest[:count]),
@@ -102,8 +114,7 @@ def _combine(xp: Any, price: Array, today: Array, rounding: Array, *rest: Array)
     )
     rho = (prices.high_rate - prices.low_rate) / (at.high_rate - at.low_rate)
 
-    paid = payoff(xp, terms)
-    settled = (terms.expiry == 0) | (today & (paid > 0) & (price - paid <= rounding))
+    paid, settled = payoff(xp, terms), time_to_run == 0
     shares = xp.where(paid > 0, 1.0, xp.where(terms.spot == terms.strike, 0.5, 0.0))
     delta = xp.where(settled, xp.where(terms.call, shares, 0.0 - shares), delta)
     return [delta, *(xp.where(settled, 0.0, greek) for greek in (gamma, theta, vega, rho))]
