@@ -2,7 +2,8 @@
 
     python benchmarks/price_features.py [--only gpu]
 
-Each figure is the median of warm calls on the standard batch; on a CPU the jobs take turns.
+Each figure is the median of warm calls on the standard batch; on a CPU each job takes turns with
+the plain price.
 """
 
 import argparse
@@ -63,23 +64,24 @@ def measure(device, count):
     on_gpu = device.startswith(("cuda", "opencl:gpu"))
     batch = first(standard_batch(count), COUNT_ON.get(device, count))
     steps, most_steps = (STEPS, 100_000) if count == COUNT else (32, 1000)
-    clock, rounds = (time.perf_counter, 31) if on_gpu else (time.process_time, 5)
+    clock, rounds = (time.perf_counter, 31) if on_gpu else (time.process_time, 7)
     with ek.use(device):
         paths = {
             name: waited(run, xp)
             for name, run in jobs(convert_arrays(batch, xp.asarray), xp, steps).items()
         }
         # On a GPU each runs alone, since a short call that follows a long one is no longer warm.
-        heats = [{name: run} for name, run in paths.items()] if on_gpu else [paths]
-        raced = [race(heat, clock, rounds) for heat in heats]
-        times = {name: seconds for heat in raced for name, (seconds, _) in heat.items()}
+        # A shared CPU's speed drifts, so there each takes turns with the plain price.
+        rival = {} if on_gpu else {"plain": paths["plain"]}
+        heats = {name: race(rival | {name: run}, clock, rounds) for name, run in paths.items()}
         one = first(batch, 1) | {"steps": most_steps}
         alone = race({"one": lambda: ek.price(**one)}, time.perf_counter, 3)["one"][0]
         in_place = european_in_place(batch | {"steps": steps}) if device == "opencl:gpu" else ""
-    plain = times.pop("plain")
+    plain = heats.pop("plain")["plain"]
+    ratios = {name: heat[name][0] / heat.get("plain", plain)[0] for name, heat in heats.items()}
     return {
-        "a plain American price, µs an option": f"{plain / len(batch['strike']) * 1e6:.3g}",
-        **{name: f"{seconds / plain:.2f}" for name, seconds in times.items()},
+        "a plain American price, µs an option": f"{plain[0] / len(batch['strike']) * 1e6:.3g}",
+        **{name: f"{ratio:.2f}" for name, ratio in ratios.items()},
         "European, where both jobs have pyopencl inputs": in_place,
         f"one option at {one['steps']:,} steps, seconds": f"{alone:.2g}",
     }

@@ -57,18 +57,20 @@ def sensitivities(valuation: Valuation) -> list[Array]:
 
     moved = valuation.each(_move, _LEAST_MOVE[contracts.dtype], float(steps), *terms)
     fewer = min(steps, max(steps // 2, _ENOUGH_STEPS))
+    # On a GPU, sorting the settled rows out takes longer than pricing them.
+    spared = {"expiry": expiry} if valuation.on_cpu else {}
     prices = []
     for field, column in zip(_Nearby._fields, moved, strict=True):
         name = field.partition("_")[2]
         method = {"tree": GREEKS_TREE, "smooth": True, "steps": steps if name == "spot" else fewer}
-        prices.append(valuation.price_once(**{name: column}, expiry=expiry, **method))
+        prices.append(valuation.price_once(**{name: column}, **spared, **method))
     return [price, *valuation.each(_combine, expiry, rounding, *moved, *prices, *terms)]
 
 
 def _time_to_run(
     xp: Any, price: Array, today: Array, rounding: Array, *columns: Array
 ) -> list[Array]:
-    """The expiry; or 0 for an option that is exercised at once, whose neighbours then cost nothing.
+    """The expiry; or 0 for an option that is exercised at once, and so needs no neighbours.
 
     `today` is whether it may be exercised now.
     """

@@ -21,6 +21,7 @@ class Valuation:
         self.contracts = contracts
         self.extrapolates = extrapolates
         self.xp = engine.device.xp
+        self.on_cpu = engine.device.kind == "cpu"
         self._engine = engine
 
     def each(self, function: Callable[..., Sequence[Array]], *arguments: Array) -> Sequence[Array]:
