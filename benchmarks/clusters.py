@@ -15,8 +15,7 @@ from distributed import Client, LocalCluster
 from price import race
 
 import equikern as ek
-
-ONE_CORE = {"POCL_MAX_PTHREAD_COUNT": "1", "POCL_CPU_MAX_CU_COUNT": "1"}
+from equikern.cli.cluster import ONE_CORE
 
 
 def cluster_of(workers):

@@ -17,7 +17,7 @@ _CONNECT_SECONDS = 10
 _LEAVE_SECONDS = 2
 _DEAF = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
 """A terminal sends Ctrl-C to the workers too, but it is for the command to stop them."""
-_ONE_CORE = {"POCL_MAX_PTHREAD_COUNT": "1", "POCL_CPU_MAX_CU_COUNT": "1"}
+ONE_CORE = {"POCL_MAX_PTHREAD_COUNT": "1", "POCL_CPU_MAX_CU_COUNT": "1"}
 """Its names before PoCL 4, and since. Otherwise each worker would start a thread for every core."""
 
 
@@ -86,7 +86,7 @@ def _worker_variables(setting: Setting) -> list[dict[str, str]]:
         return [{"EQUIKERN_BACKEND": device.name} for device in dict.fromkeys(found)]
     from dask.system import CPU_COUNT
 
-    return [{"EQUIKERN_BACKEND": setting.backend} | _ONE_CORE] * CPU_COUNT
+    return [{"EQUIKERN_BACKEND": setting.backend} | ONE_CORE] * CPU_COUNT
 
 
 def _gpus(setting: Setting) -> list[Device]:

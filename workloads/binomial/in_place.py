@@ -37,11 +37,12 @@ def price_in_place(
 
     def run_on(engine: Engine) -> Outcome | None:
         borrow = getattr(engine.implementation, "borrow_columns", None)
-        at_home = borrow and engine.device is residence.device
-        if not (at_home and 0 < job.count <= rows_in_a_shard(engine, job, 0)):
+        if borrow is None or engine.device is not residence.device:
+            return None
+        if not 0 < job.count <= rows_in_a_shard(engine, job, 0):
             return None
         with working_on(engine.device):
-            borrowed = borrow and borrow(columns)
+            borrowed = borrow(columns)
         if borrowed is None:
             return None
         # If every combination of the extremes is valid, so is all that lies between them.

@@ -25,7 +25,8 @@ from equikern.workloads.binomial.shards import PricingShard, Task, rows_in_a_sha
 _ARRAYS = ("price", "right", "exercise", *NUMBERS, *SCHEDULES)
 _METHOD = ("steps", "tree", "refine", "dividend_model", "dtype")
 _HOST = Device("the host")
-_BYTES_PER_ROW, _BYTES_PER_EVENT = 64, 16
+_SENT_PER_ROW, _SENT_PER_EVENT = 64, 16
+"""Bytes."""
 _MOST_SHARED_BYTES = 2**26
 """Of the rows for a device that is here."""
 
@@ -105,7 +106,7 @@ class _Call:
         self._whole, self._batch, self._progress = whole, whole.batch, progress
         method = whole.method
         self.job, self.coarse = whole.job, CoarseRows(method.tree, method.steps)
-        self.most = shard_bytes // (_BYTES_PER_ROW + _BYTES_PER_EVENT * whole.batch.events_each)
+        self.most = shard_bytes // (_SENT_PER_ROW + _SENT_PER_EVENT * whole.batch.events_each)
         kinds = (np.uint8 if isinstance(each, int) else method.dtype for each in whole.task.blanks)
         self._results = list(map(self._allocate, kinds))
         self._done = 0

@@ -128,8 +128,13 @@ def candidate_keys(engine: Engine, call: KeyedCall) -> np.ndarray:
         with keys.residence.active():
             xp, piece = _in_namespace(keys, rows)
             more = keys.residence.to_host(_distinct(xp, piece))
-        distinct = _distinct(np, np.concatenate([distinct, more]))
+        distinct = union(distinct, more)
     return distinct
+
+
+def union(keys: np.ndarray, more: np.ndarray) -> np.ndarray:
+    both: np.ndarray = _distinct(np, np.concatenate([keys, more]))
+    return both
 
 
 def _distinct(xp: Array, keys: Array) -> Array:

@@ -21,6 +21,7 @@ from equikern.workloads.reduce.keyed_passes import (
     candidate_keys,
     in_passes,
     tally_groups,
+    union,
 )
 from equikern.workloads.reduce.parcels import Packer, Parcel
 from equikern.workloads.reduce.pieces import within_memory
@@ -59,7 +60,7 @@ class SharedRows:
     def tally_by_key(self, progress: Progress | None) -> Iterator[Groups]:
         candidates = self.call.known_keys
         if candidates is None:
-            candidates = self._run(np.union1d, None, None)
+            candidates = self._run(union, None, None)
         tally = functools.partial(self._run, Groups.merge)
         return in_passes(candidates, tally, self.call.count, progress)
 

@@ -7,14 +7,14 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from equikern.core.devices import Array, Device
+from equikern.core.devices import Array
+from equikern.core.engines import Engine
 
 _MOST_KEPT = 256
 
 
 class Repeat(NamedTuple):
-    device: Device
-    used: dict[str, str]
+    engine: Engine
     run: Callable[[Any], Sequence[Array] | None]
 
 

@@ -51,9 +51,9 @@ def run_statistics(
     )
     if repeat := repeats.recall(x, options):
         # If the device has failed since, the full call says so or finds another.
-        with suppress(BackendUnavailable, DeviceError), working_on(repeat.device):
+        with suppress(BackendUnavailable, DeviceError), working_on(repeat.engine.device):
             if (repeated := repeat.run(x)) is not None:
-                return Outcome(repeated, repeat.used)
+                return Outcome(repeated, repeat.engine.used)
     check_flags(keepdims=keepdims, skipna=skipna)
     if type(correction) is not float or not 0 <= correction < math.inf:
         correction = _check_correction(correction)

@@ -104,7 +104,7 @@ def _prepare(engine: Engine, source: Source, layout: Layout, block: Block) -> Re
     if not (in_place and hasattr(reducer, "prepare") and math.prod(block.values.shape) == whole):
         return None
     run = reducer.prepare(block, layout.result_shape)
-    return Repeat(engine.device, engine.used, run) if run else None
+    return Repeat(engine, run) if run else None
 
 
 def _by_outputs(block: Block, start: int) -> Iterator[tuple[int, Block]]:
