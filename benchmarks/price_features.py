@@ -23,13 +23,13 @@ COUNT_ON = {"numpy": 2048, "opencl:cpu": 8192}
 """The slower devices take the first so many options."""
 
 
-def jobs(batch, xp, steps=STEPS):
-    """Each job's function, by its name."""
-    batch = batch | {"steps": steps}
+def jobs(batch, send, steps=STEPS):
+    """Each job's function, by its name. `send` puts an array on the device."""
+    own = np.ones((len(batch["expiry"]), 4, 2))
+    own[..., 0] = batch["expiry"][:, None] * [0.15, 0.4, 0.65, 0.9]
+    batch, own = convert_arrays(batch, send) | {"steps": steps}, send(own)
     terms = {name: value for name, value in batch.items() if name != "volatility"}
     quotes = ek.price(**batch)
-    own = xp.ones((len(quotes), 4, 2))
-    own[..., 0] = batch["expiry"][:, None] * xp.asarray([0.15, 0.4, 0.65, 0.9])
 
     def price(**changes):
         return lambda: ek.price(**batch | changes)
@@ -50,39 +50,28 @@ def jobs(batch, xp, steps=STEPS):
     }
 
 
-def european_in_place(batch):
-    batch = convert_arrays(batch, to_opencl)
-    runs = (lambda: ek.price(**batch, exercise="european"), lambda: ek.price(**batch))
-    european, plain = (race({"": run}, time.perf_counter, 31)[""][0] for run in runs)
-    return f"{european / plain:.2f}"
-
-
 def measure(device, count):
     xp = np
     if device.startswith("cuda"):
         import cupy as xp
+    send = to_opencl if device.startswith("opencl:gpu") else xp.asarray
     on_gpu = device.startswith(("cuda", "opencl:gpu"))
     batch = first(standard_batch(count), COUNT_ON.get(device, count))
     steps, most_steps = (STEPS, 100_000) if count == COUNT else (32, 1000)
     clock, rounds = (time.perf_counter, 31) if on_gpu else (time.process_time, 7)
     with ek.use(device):
-        paths = {
-            name: waited(run, xp)
-            for name, run in jobs(convert_arrays(batch, xp.asarray), xp, steps).items()
-        }
+        paths = {name: waited(run, xp) for name, run in jobs(batch, send, steps).items()}
         # On a GPU each runs alone, since a short call that follows a long one is no longer warm.
         # A shared CPU's speed drifts, so there each takes turns with the plain price.
         rival = {} if on_gpu else {"plain": paths["plain"]}
         heats = {name: race(rival | {name: run}, clock, rounds) for name, run in paths.items()}
         one = first(batch, 1) | {"steps": most_steps}
         alone = race({"one": lambda: ek.price(**one)}, time.perf_counter, 3)["one"][0]
-        in_place = european_in_place(batch | {"steps": steps}) if device == "opencl:gpu" else ""
     plain = heats.pop("plain")["plain"]
     ratios = {name: heat[name][0] / heat.get("plain", plain)[0] for name, heat in heats.items()}
     return {
         "a plain American price, µs an option": f"{plain[0] / len(batch['strike']) * 1e6:.3g}",
         **{name: f"{ratio:.2f}" for name, ratio in ratios.items()},
-        "European, where both jobs have pyopencl inputs": in_place,
         f"one option at {one['steps']:,} steps, seconds": f"{alone:.2g}",
     }
 

@@ -192,10 +192,15 @@ class Fusing(Protocol):
 class Borrowed(NamedTuple):
     """Some columns of a call, which stay in the user's own arrays."""
 
+    columns: Mapping[str, Array]
+    """Stand-ins: flat, or for `dividends` a table. NumPy's functions and indexing fetch them."""
     extremes: np.ndarray
-    """The least and greatest of each, as rows; NaN if it holds one."""
-    price: Callable[[Contracts], Array]
-    """Takes contracts with no events that lack those columns. Returns an array like the user's."""
+    """The least and greatest of each, as rows; NaN if it holds one. For `dividends` they are of
+    each option's largest, and NaN if an entry is not valid or times are out of order."""
+    pricer: ContractPricer
+    """Takes the stand-ins as columns, and declines no contracts."""
+    deliver: Callable[[Array, np.dtype, tuple[int, ...]], Array]
+    """Makes a flat result into an array like the user's, of this type and shape."""
 
 
 @runtime_checkable
@@ -203,4 +208,4 @@ class ColumnBorrowing(Protocol):
     """An optional method, for a device whose users' arrays are not those of its namespace."""
 
     def borrow_columns(self, columns: Mapping[str, Array]) -> Borrowed | None:
-        """None to have the arrays copied. They are not checked yet, and may be of any shape."""
+        """None to have the arrays copied. They are for the same options, but not checked yet."""

@@ -77,7 +77,8 @@ class Device:
 
     def extremes(self, arrays: Sequence[Array]) -> np.ndarray:
         """The least and greatest of each of some arrays of `xp`, as rows; NaN if it holds one."""
-        pairs = self.xp.stack([bound for array in arrays for bound in (array.min(), array.max())])
+        own = map(self.xp.asarray, arrays)
+        pairs = self.xp.stack([bound for array in own for bound in (array.min(), array.max())])
         return self.to_host(pairs).reshape(-1, 2)
 
     def deliver(self, result: Array, like: object) -> Array:

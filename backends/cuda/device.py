@@ -10,7 +10,7 @@ from cupy.cuda import driver, runtime
 
 from equikern.backends.cuda.compiler import compile_for
 from equikern.backends.kernels.device import Geometry, Hardware, KernelDevice, Program
-from equikern.backends.kernels.extremes import MOST_ARRAYS, find_extremes
+from equikern.backends.kernels.extremes import find_extremes
 from equikern.core import forks
 from equikern.core.devices import Array, Capabilities
 from equikern.core.errors import BackendUnavailable, DeviceError, summarise
@@ -101,9 +101,7 @@ class CudaDevice(KernelDevice):
         """One launch and one wait, where CuPy's reductions would take longer than many a job."""
         count = arrays[0].size
         plain = (a.dtype == np.float64 and a.size == count and a.flags.c_contiguous for a in arrays)
-        if len(arrays) > MOST_ARRAYS or not all(plain):
-            return super().extremes(arrays)
-        return find_extremes(self, arrays)
+        return find_extremes(self, arrays) if all(plain) else super().extremes(arrays)
 
     def upload(self, array: Array) -> Array:
         return cupy.ascontiguousarray(self.asarray(array))

@@ -16,6 +16,9 @@ _WARPED_VALUES_EACH, _LONE_VALUES_EACH = 32, 1024
 
 def find_extremes(device: KernelDevice, buffers: Sequence[Buffer]) -> np.ndarray:
     """As `Device.extremes`, for buffers of float64 of one size."""
+    if len(buffers) > MOST_ARRAYS:
+        parts = buffers[:MOST_ARRAYS], buffers[MOST_ARRAYS:]
+        return np.vstack([find_extremes(device, part) for part in parts])
     count, hardware = buffers[0].size, device.hardware
     warp = hardware.warp_size
     group, each = (_GROUP, _WARPED_VALUES_EACH) if warp else (1, _LONE_VALUES_EACH)

@@ -1,10 +1,11 @@
 """An OpenCL device: one context, one in-order queue and a pool of memory, shared by all threads."""
 
+import math
 import os
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,7 @@ import pyopencl.array as cl_array
 import pyopencl.tools as cl_tools
 
 from equikern.backends.kernels.device import Geometry, Hardware, KernelDevice, Program
+from equikern.backends.kernels.extremes import find_extremes
 from equikern.backends.opencl import trust
 from equikern.backends.opencl.drivers import list_devices
 from equikern.core import caches, forks
@@ -31,6 +33,8 @@ _KINDS: dict[Literal["gpu", "accelerator", "cpu"], int] = {
 _MAX_GROUPS = 2**31 - 1, 65_535, 65_535
 """OpenCL cannot be asked for this. These are NVIDIA's limits, the tightest known."""
 _COMPILER_LOCK_SECONDS = 60
+_FEW = 2**13
+"""Numbers that are quicker fetched than surveyed by a kernel."""
 _OUT_OF_MEMORY = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.OUT_OF_RESOURCES,
@@ -46,16 +50,21 @@ class OpenCLBuffer:
     memory: Any
     size: int
     dtype: np.dtype
+    entries: tuple[int, ...] = ()
+    """The shape of a row, if it is a table."""
 
     @property
-    def shape(self) -> tuple[int]:
-        return (self.size,)
+    def shape(self) -> tuple[int, ...]:
+        return (self.size // math.prod(self.entries), *self.entries)
 
     def __len__(self) -> int:
-        return self.size
+        return self.shape[0]
+
+    def __getitem__(self, index: Any) -> Array:
+        return np.asarray(self)[index]
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        return np.asarray(self.device.as_array(self), dtype)
+        return np.asarray(self.device.as_array(self), dtype).reshape(self.shape)
 
 
 class OpenCLKernel:
@@ -163,6 +172,13 @@ class OpenCLDevice(KernelDevice):
         whole = np.empty(array.base_data.size, np.uint8)
         cl.enqueue_copy(queue, whole, array.base_data, wait_for=array.events)
         return np.ndarray(array.shape, array.dtype, whole, array.offset, array.strides)
+
+    def extremes(self, arrays: Sequence[Array]) -> np.ndarray:
+        plain = (isinstance(a, OpenCLBuffer) and a.dtype == np.float64 for a in arrays)
+        many = len({a.size for a in arrays}) == 1 and arrays[0].size > _FEW
+        if self.kind != "cpu" and many and all(plain):
+            return find_extremes(arrays[0].device, arrays)
+        return super().extremes(arrays)
 
     def deliver(self, result: np.ndarray, like: Any) -> Array:
         return cl_array.to_device(like.queue or cl.CommandQueue(like.context), result)

@@ -3,18 +3,24 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
 from equikern.backends.kernels.binomial.pricer import KernelPricer
+from equikern.backends.kernels.device import Program
 from equikern.backends.kernels.extremes import find_extremes
+from equikern.backends.kernels.launch import Launcher
 from equikern.backends.opencl import contexts
 from equikern.backends.opencl.device import OpenCLBuffer, OpenCLDevice
-from equikern.core.binomial import Borrowed, Contracts
+from equikern.core.binomial import Borrowed
 from equikern.core.devices import Array, Capabilities
 from equikern.core.options import Options
+
+_FLOAT64 = np.dtype(np.float64)
+_DIVIDENDS = Program((Path(__file__).with_name("dividends.cl"),), _FLOAT64)
 
 
 class OpenCLPricer(KernelPricer):
@@ -26,33 +32,49 @@ class OpenCLPricer(KernelPricer):
         )
 
     def borrow_columns(self, columns: Mapping[str, Any]) -> Borrowed | None:
-        arrays = list(columns.values())
-        like = arrays[0]
-        if not (self._capabilities.float64 and all(_is_plain(each, like) for each in arrays)):
+        like = next(iter(columns.values()))
+        if not (self._capabilities.float64 and all(_is_plain(a, like) for a in columns.values())):
             return None
         twin = self._twin_in(like.context)
-        for array in arrays:
+        for array in columns.values():
             contexts.wait_for(twin, array)
-        buffers: dict[str, Any] = {
+        pricer = self._pricer_on(twin)
+        buffers = {
             name: OpenCLBuffer(twin, array.base_data, array.size, array.dtype)
             for name, array in columns.items()
         }
-
-        def price(contracts: Contracts) -> Array:
-            prices = self._pricer_on(twin).price_on_device(replace(contracts, **buffers))
-            result = contexts.allocate_like(twin, like, prices.size, prices.dtype)
-            with twin.lock:
-                size = prices.size * prices.dtype.itemsize
-                cl.enqueue_copy(twin.queue, result.memory, prices.memory, byte_count=size)
-            array = contexts.array_like(like, result, like.shape)
-            twin.finish()
-            return array
-
-        return Borrowed(find_extremes(twin, list(buffers.values())), price)
+        surveyed = dict(buffers)
+        if table := buffers.get("dividends"):
+            entries = columns["dividends"].shape[-2:]
+            buffers["dividends"] = table = replace(table, entries=entries)
+            surveyed["dividends"] = _largest_dividends(pricer.launcher, table)
+        extremes = find_extremes(twin, list(surveyed.values()))
+        return Borrowed(buffers, extremes, pricer, functools.partial(_deliver, twin, like))
 
 
 def _is_plain(array: Any, like: Any) -> bool:
     """Whether it is float64 in C order from the start of its buffer, and goes with `like`."""
-    alike = array.shape == like.shape and array.context == like.context
     in_a_buffer = isinstance(array.base_data, cl.MemoryObjectHolder) and not array.offset
-    return alike and in_a_buffer and array.dtype == np.float64 and array.flags.c_contiguous
+    laid_out = array.dtype == _FLOAT64 and array.flags.c_contiguous
+    return array.context == like.context and in_a_buffer and laid_out
+
+
+def _largest_dividends(launcher: Launcher, table: OpenCLBuffer) -> OpenCLBuffer:
+    count, each, _ = table.shape
+    largest: OpenCLBuffer = launcher.device.empty(count, _FLOAT64)
+    kernel = launcher.device.kernel(_DIVIDENDS, "largest_dividends")
+    launcher.launch(kernel, launcher.groups_for(count), table, count, each, largest)
+    return largest
+
+
+def _deliver(
+    twin: OpenCLDevice, like: Any, result: Array, dtype: np.dtype, shape: tuple[int, ...]
+) -> Array:
+    source = twin.upload(result if result.dtype == dtype else np.asarray(result, dtype))
+    copy = contexts.allocate_like(twin, like, source.size, dtype)
+    with twin.lock:
+        size = source.size * dtype.itemsize
+        cl.enqueue_copy(twin.queue, copy.memory, source.memory, byte_count=size)
+    array = contexts.array_like(like, copy, shape)
+    twin.finish()
+    return array

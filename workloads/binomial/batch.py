@@ -284,15 +284,18 @@ def _excesses(
         yield Fault(label, requirement, (product < least) | (product > most), product)
 
 
+def escrow_fits(extremes: Extremes, dividends: float) -> bool:
+    """True if the extremes alone show that dividends of this sum are worth no more than a spot."""
+    swelling = (extremes["dividend_yield"][1] - extremes["rate"][0]) * extremes["expiry"][1]
+    with np.errstate(all="ignore"):
+        return bool(dividends * np.exp(np.maximum(swelling, 0)) <= extremes["spot"][0])
+
+
 def _excessive_escrow(
     columns: Mapping[str, Array], extremes: Extremes, dividends: Schedule, residence: Residence
 ) -> Iterator[Fault]:
     table = dividends.table
-    if not table.size:
-        return
-    swelling = (extremes["dividend_yield"][1] - extremes["rate"][0]) * extremes["expiry"][1]
-    most = table.shape[1] * float(table[..., 1].max()) * np.exp(np.maximum(swelling, 0))
-    if most <= extremes["spot"][0]:
+    if not table.size or escrow_fits(extremes, table.shape[1] * float(table[..., 1].max())):
         return
     xp: Any = residence.xp
     spot, expiry, rate, dividend_yield = (

@@ -58,9 +58,10 @@ class CoarseRows:
 
     def add(self, contracts: Contracts, start: int, device: Device) -> None:
         xp, steps = device.xp, contracts.steps
+        expiry, volatility = xp.asarray(contracts.expiry), xp.asarray(contracts.volatility)
         growth, deviation = xp.broadcast_arrays(
-            contracts.rate * contracts.expiry - contracts.dividend_yield * contracts.expiry,
-            contracts.volatility * xp.sqrt(contracts.expiry),
+            expiry * contracts.rate - expiry * contracts.dividend_yield,
+            volatility * xp.sqrt(expiry),
             xp.empty(contracts.count, dtype=bool),
         )[:2]
         coarse = self._misses(xp, growth, deviation, steps)

@@ -3,19 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from equikern.core.binomial import Contracts
 from equikern.core.context import Backends, Executor
-from equikern.core.devices import Array, Device
+from equikern.core.devices import Array
 from equikern.core.shards import Progress
 from equikern.workloads.binomial.batch import Extremes
 from equikern.workloads.binomial.method import DEFAULT_STEPS
 from equikern.workloads.binomial.running import run_call
 from equikern.workloads.binomial.shards import Task, Trees
 from equikern.workloads.binomial.solver import ROLLBACKS, Status, solve
+from equikern.workloads.binomial.valuation import Valuation
 
 
 class ImpliedVolatility(NamedTuple):
@@ -27,15 +27,18 @@ class ImpliedVolatility(NamedTuple):
     """uint8 codes of `ek.Status`."""
 
 
-def _at_solutions(
-    device: Device, contracts: Contracts, extremes: Extremes, results: Sequence[Array]
-) -> Trees:
-    solved = device.xp.fmax(results[0], 0.0)
-    calmest, wildest = device.extremes([device.xp.fmin(results[0], math.inf), solved])
-    return replace(contracts, volatility=solved), {
+def _at_solutions(valuation: Valuation, extremes: Extremes, results: Sequence[Array]) -> Trees:
+    lowest, solved = valuation.each(_filled, results[0])
+    calmest, wildest = valuation.device.extremes([lowest, solved])
+    return replace(valuation.contracts, volatility=solved), {
         **extremes,
         "volatility": (calmest[0], wildest[1]),
     }
+
+
+def _filled(xp: Any, volatility: Array) -> list[Array]:
+    """With infinity, and with 0, where there is none."""
+    return [xp.where(volatility >= 0, volatility, blank) for blank in (math.inf, 0.0)]
 
 
 IMPLIED = Task(solve, (math.nan, int(Status.INVALID)), ROLLBACKS, trees_used=_at_solutions)

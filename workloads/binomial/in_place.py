@@ -1,59 +1,64 @@
-"""Prices arrays that lie on a device with no namespace for them, without a trip through the host.
+"""Works on arrays that lie on a device with no namespace for them, without a trip through the host.
 
-Only a sound batch of one shard, with no events, goes this way. For any other the answer is None.
+Only a sound batch of one shard goes this way. For any other the answer is None.
 """
 
 import math
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from equikern.core import selection
+from equikern.core.binomial import Borrowed, Events
 from equikern.core.context import Setting
 from equikern.core.engines import Engine, working_on
 from equikern.core.errors import OutOfMemory
 from equikern.core.residence import Residence
-from equikern.workloads.binomial.batch import NUMBERS, SCHEDULES, check_batch
-from equikern.workloads.binomial.coarseness import CoarseRows, might_be_coarse
+from equikern.workloads.binomial.batch import NUMBERS, SCHEDULES, Batch, check_batch, escrow_fits
+from equikern.workloads.binomial.coarseness import CoarseRows
 from equikern.workloads.binomial.method import Method
-from equikern.workloads.binomial.running import Outcome
-from equikern.workloads.binomial.shards import rows_in_a_shard
+from equikern.workloads.binomial.schedules import MAX_EVENTS, check_schedule
+from equikern.workloads.binomial.shards import Outcome, PricingShard, Task, rows_in_a_shard
+
+_COLUMNS = (*NUMBERS, "price")
+_SCALARS = int | float | str | None
 
 
-def price_in_place(
-    arguments: Mapping[str, Any], method: Method, residence: Residence, setting: Setting
+def run_in_place(
+    task: Task, arguments: Mapping[str, Any], method: Method, residence: Residence, setting: Setting
 ) -> Outcome | None:
-    if residence.xp is not np or method.refine == "richardson":
+    arrays = {name: each for name, each in arguments.items() if name in residence.resident}
+    others = {name: each for name, each in arguments.items() if name not in arrays}
+    if residence.xp is not np or (shape := _shape_of(arrays)) is None:
         return None
-    columns = {name: arguments[name] for name in NUMBERS if name in residence.resident}
-    others = {name: each for name, each in arguments.items() if name not in columns}
-    if any(others.pop(name, None) is not None for name in SCHEDULES):
+    if not all(isinstance(others.get(name), _SCALARS) for name in (*_COLUMNS, "right", "exercise")):
         return None
-    if not all(isinstance(each, int | float | str) for each in others.values()):
+    schedules = [
+        check_schedule(name, others[name], Residence())
+        for name in SCHEDULES
+        if others.get(name) is not None
+    ]
+    if any(schedule.shape or "dividends" in arrays for schedule in schedules):
         return None
-    job = method.job(math.prod(getattr(next(iter(columns.values())), "shape", (0,))))
+    events_each = sum(schedule.table.shape[1] for schedule in schedules)
+    events_each += arrays["dividends"].shape[-2] if "dividends" in arrays else 0
+    job = method.job(math.prod(shape), task.rollbacks, bool(events_each))
 
     def run_on(engine: Engine) -> Outcome | None:
         borrow = getattr(engine.implementation, "borrow_columns", None)
         if borrow is None or engine.device is not residence.device:
             return None
-        if not 0 < job.count <= rows_in_a_shard(engine, job, 0):
+        if not 0 < job.count <= rows_in_a_shard(engine, job, events_each):
             return None
         with working_on(engine.device):
-            borrowed = borrow(columns)
-        if borrowed is None:
+            borrowed = borrow(arrays)
+        if not (batch := borrowed and _check(borrowed, others, method, task)):
             return None
-        # If every combination of the extremes is valid, so is all that lies between them.
-        corners = dict(zip(columns, np.ix_(*borrowed.extremes), strict=True))
-        batch = check_batch(others | corners, Residence(), method, bool(method.refine))
-        if batch.faults or might_be_coarse(batch.extremes, method.tree, method.steps):
-            return None
-        given = dict.fromkeys(columns) | batch.scalars(engine.device) | {"events": None}
-        with working_on(engine.device):
-            prices = borrowed.price(method.contracts(given, job.count, batch.european))
-        return Outcome((prices,), engine.used, (), CoarseRows(method.tree, method.steps))
+        whole = PricingShard(task, method, replace(batch, shape=shape))
+        return _work_out(whole, replace(engine, implementation=borrowed.pricer), borrowed)
 
     def try_on(engine: Engine) -> Outcome | None:
         with suppress(OutOfMemory):  # the usual way can take fewer rows at a time
@@ -61,3 +66,54 @@ def price_in_place(
         return None
 
     return selection.dispatch(job, try_on, setting, residence.device)
+
+
+def _shape_of(arrays: Mapping[str, Any]) -> tuple[int, ...] | None:
+    """Of the options, if each array has a number for each of them, or some dividends."""
+    shapes = {name: getattr(array, "shape", None) for name, array in arrays.items()}
+    if table := shapes.get("dividends"):
+        fits = len(table) > 1 and table[-1] == 2 and 0 < table[-2] <= MAX_EVENTS
+        shapes["dividends"] = table[:-2] if fits else None
+    elif "dividends" in shapes:
+        return None
+    alike = shapes.keys() <= {*_COLUMNS, "dividends"} and len(set(shapes.values())) == 1
+    return shapes.popitem()[1] if alike else None
+
+
+def _check(
+    borrowed: Borrowed, others: Mapping[str, Any], method: Method, task: Task
+) -> Batch | None:
+    """The call with one entry for each borrowed array, if all that they hold is valid.
+
+    If every combination of the extremes is valid, so is all that lies between them.
+    """
+    extremes = dict(zip(borrowed.columns, borrowed.extremes, strict=True))
+    numbers = {name: extremes[name] for name in NUMBERS if name in extremes}
+    corners: dict[str, Any] = dict(zip(numbers, np.ix_(*numbers.values()), strict=True))
+    if "price" in extremes:  # a quote is never at fault
+        corners["price"] = 0.0
+    if "dividends" in extremes:
+        corners["dividends"] = [(0.0, float(extremes["dividends"][1]))]
+    batch = check_batch({**others, **corners}, Residence(), method, task.smooths(method))
+    if batch.faults:
+        return None
+    if method.escrowed and "dividends" in extremes:
+        each = borrowed.columns["dividends"].shape[1]
+        if not escrow_fits(batch.extremes, each * extremes["dividends"][1]):
+            return None
+    return replace(batch, columns={**batch.columns, **dict.fromkeys(numbers, np.zeros(()))})
+
+
+def _work_out(whole: PricingShard, engine: Engine, borrowed: Borrowed) -> Outcome:
+    method, batch, arrays = whole.method, whole.batch, dict(borrowed.columns)
+    coarse = CoarseRows(method.tree, method.steps)
+    with working_on(engine.device), np.errstate(all="ignore"):
+        columns, _ = batch.shard(slice(0, batch.count), engine.device, method.escrowed)
+        if (table := arrays.pop("dividends", None)) is not None:
+            events: Events = columns["events"]
+            dates = np.broadcast_to(False, table.shape[:2])
+            columns["events"] = replace(events, table=table, exercise_dates=dates)
+        parts = whole.compute(engine, columns | arrays, slice(0, batch.count), coarse)
+        kinds = whole.task.dtypes(method)
+        results = (borrowed.deliver(*each, batch.shape) for each in zip(parts, kinds, strict=True))
+        return Outcome(tuple(results), engine.used, (), coarse)

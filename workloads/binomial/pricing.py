@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike, DTypeLike
 from equikern.core.context import Backends, Executor
 from equikern.core.devices import Array
 from equikern.core.shards import Progress
-from equikern.workloads.binomial.in_place import price_in_place
 from equikern.workloads.binomial.method import DEFAULT_STEPS
 from equikern.workloads.binomial.running import run_call
 from equikern.workloads.binomial.shards import Task
@@ -91,4 +90,4 @@ def _price_shard(valuation: Valuation) -> list[Array]:
     return [valuation.price()]
 
 
-PRICE = Task(_price_shard, (math.nan,), in_place=price_in_place)
+PRICE = Task(_price_shard, (math.nan,))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from equikern.core.binomial import GRID_LIMITS, Contracts, Lattices, Stretches
-from equikern.core.devices import Array
+from equikern.core.devices import Array, Device
 from equikern.core.engines import Engine
 from equikern.core.errors import Unsupported
 from equikern.workloads.binomial.lattices import build_lattices, scale_to_prices
@@ -26,10 +26,10 @@ def price_once(engine: Engine, contracts: Contracts) -> Array:
     xp, pricer = engine.device.xp, engine.implementation
     prices = pricer.price_contracts(contracts) if hasattr(pricer, "price_contracts") else None
     if prices is not None:
-        return _checked(xp, prices, (contracts.count,))
+        return _checked(engine.device, prices, (contracts.count,))
 
     def sweep(stretches: Stretches) -> Array:
-        return _checked(xp, pricer.sweep(stretches), stretches.values.shape)
+        return _checked(engine.device, pricer.sweep(stretches), stretches.values.shape)
 
     prices = xp.empty(contracts.count)
     prices[:] = payoff(xp, contracts)
@@ -50,7 +50,7 @@ def price_once(engine: Engine, contracts: Contracts) -> Array:
             rows, plain = rows[kept], _select(plain, kept)
             lattices = replace(lattices, **_take(lattices, _LATTICE_COLUMNS, kept))
         if rows.size:
-            values = _checked(xp, pricer.roll_back(lattices), (plain.count,))
+            values = _checked(engine.device, pricer.roll_back(lattices), (plain.count,))
             prices[rows] = scale_to_prices(xp, plain, values)
     if (rows := xp.flatnonzero(on_grid)).size:
         most_bytes = engine.capabilities.max_allocation
@@ -97,9 +97,9 @@ def _fits_a_grid(xp: Any, contracts: Contracts) -> Array:
     return calm & (fastest * contracts.expiry <= most_growth)
 
 
-def _checked(xp: Any, result: Array, shape: tuple[int, ...]) -> Array:
+def _checked(device: Device, result: Array, shape: tuple[int, ...]) -> Array:
     if getattr(result, "shape", None) != shape:
         raise TypeError(f"its pricer did not return an array of {math.prod(shape)} values")
-    if math.isnan(xp.asarray(result).min()):
+    if math.isnan(device.extremes([result])[0, 0]):
         raise ArithmeticError("its pricer returned NaN for a valid option")
     return result

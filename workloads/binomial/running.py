@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,15 +11,15 @@ from equikern.core import selection
 from equikern.core.context import Backends, Executor, current_setting
 from equikern.core.devices import Array, Device
 from equikern.core.engines import Engine, working_on
-from equikern.core.errors import AccuracyWarning, InputError, warn
+from equikern.core.errors import InputError
 from equikern.core.residence import locate
 from equikern.core.shards import Chunks, Progress, check_progress
 from equikern.core.sharing.dealer import MOST_SENT_BYTES, share_out
-from equikern.workloads.binomial.arguments import Fault
 from equikern.workloads.binomial.batch import NUMBERS, SCHEDULES, check_batch
 from equikern.workloads.binomial.coarseness import CoarseRows
+from equikern.workloads.binomial.in_place import run_in_place
 from equikern.workloads.binomial.method import Method, check_method
-from equikern.workloads.binomial.shards import PricingShard, Task, rows_in_a_shard
+from equikern.workloads.binomial.shards import Outcome, PricingShard, Task, rows_in_a_shard
 
 _ARRAYS = ("price", "right", "exercise", *NUMBERS, *SCHEDULES)
 _METHOD = ("steps", "tree", "refine", "dividend_model", "dtype")
@@ -29,23 +28,6 @@ _SENT_PER_ROW, _SENT_PER_EVENT = 64, 16
 """Bytes."""
 _MOST_SHARED_BYTES = 2**26
 """Of the rows for a device that is here."""
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """The results, with what the command line reports beside them."""
-
-    results: tuple[Array, ...]
-    devices: dict[str, str]
-    faults: tuple[Fault, ...]
-    coarse: CoarseRows
-
-    def warn_if_coarse(self) -> None:
-        if self.coarse.count:
-            shape = self.results[0].shape
-            indices = [tuple(map(int, np.unravel_index(row, shape))) for row in self.coarse.first]
-            labels = [str(index if len(index) > 1 else index[0]) for index in indices if index]
-            warn(AccuracyWarning(self.coarse.message(labels)))
 
 
 def run_call(task: Task, keywords: Mapping[str, Any]) -> tuple[Array, ...]:
@@ -73,11 +55,10 @@ def run_batch(
     check_progress(progress)
     setting = current_setting(backend, executor)
     residence = locate({n: v for n, v in arguments.items() if v is not None}, setting.registry)
-    if task.in_place and residence.device and progress is None and not setting.shares:
-        outcome: Outcome | None = task.in_place(arguments, method, residence, setting)
-        if outcome:
-            return outcome
-    batch = check_batch(arguments, residence, method, task.always_smooths or bool(method.refine))
+    alone = residence.device and progress is None and not setting.shares
+    if alone and (outcome := run_in_place(task, arguments, method, residence, setting)):
+        return outcome
+    batch = check_batch(arguments, residence, method, task.smooths(method))
     if batch.faults and errors == "raise":
         raise batch.faults[0].error(residence)
     whole = PricingShard(task, method, batch)
@@ -107,8 +88,7 @@ class _Call:
         method = whole.method
         self.job, self.coarse = whole.job, CoarseRows(method.tree, method.steps)
         self.most = shard_bytes // (_SENT_PER_ROW + _SENT_PER_EVENT * whole.batch.events_each)
-        kinds = (np.uint8 if isinstance(each, int) else method.dtype for each in whole.task.blanks)
-        self._results = list(map(self._allocate, kinds))
+        self._results = list(map(self._allocate, whole.task.dtypes(method)))
         self._done = 0
 
     def shard(self, items: range) -> PricingShard:

@@ -58,7 +58,7 @@ def sensitivities(valuation: Valuation) -> list[Array]:
     moved = valuation.each(_move, _LEAST_MOVE[contracts.dtype], float(steps), *terms)
     fewer = min(steps, max(steps // 2, _ENOUGH_STEPS))
     # On a GPU, sorting the settled rows out takes longer than pricing them.
-    spared = {"expiry": expiry} if valuation.on_cpu else {}
+    spared = {"expiry": expiry} if valuation.device.kind == "cpu" else {}
     prices = []
     for field, column in zip(_Nearby._fields, moved, strict=True):
         name = field.partition("_")[2]

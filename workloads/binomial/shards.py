@@ -7,9 +7,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from equikern.core.binomial import Contracts, PricingJob
-from equikern.core.devices import Array, Device
+from equikern.core.devices import Array
 from equikern.core.engines import Engine, working_on
+from equikern.core.errors import AccuracyWarning, warn
 from equikern.core.shards import Chunks, shard_size
+from equikern.workloads.binomial.arguments import Fault
 from equikern.workloads.binomial.batch import Batch, Extremes
 from equikern.workloads.binomial.coarseness import CoarseRows, might_be_coarse
 from equikern.workloads.binomial.method import Method
@@ -26,10 +28,8 @@ _UNKNOWN_NODES_PER_SECOND = 1e9
 Trees: TypeAlias = tuple[Contracts, Extremes]
 
 
-def _as_given(
-    _device: Device, contracts: Contracts, extremes: Extremes, _: Sequence[Array]
-) -> Trees:
-    return contracts, extremes
+def _as_given(valuation: Valuation, extremes: Extremes, _: Sequence[Array]) -> Trees:
+    return valuation.contracts, extremes
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,31 @@ class Task:
     """What a bad row gets in each result. An int makes that result uint8."""
     rollbacks: int = 1
     always_smooths: bool = False
-    trees_used: Callable[[Device, Contracts, Extremes, Sequence[Array]], Trees] = _as_given
+    trees_used: Callable[[Valuation, Extremes, Sequence[Array]], Trees] = _as_given
     """Given a shard's results too, the contracts whose trees must not be too coarse."""
-    in_place: Callable[..., Any] | None = None
-    """A quicker way to an `Outcome`, for some arguments that lie on a device."""
+
+    def smooths(self, method: Method) -> bool:
+        return self.always_smooths or bool(method.refine)
+
+    def dtypes(self, method: Method) -> list[np.dtype]:
+        return [np.dtype("u1") if isinstance(each, int) else method.dtype for each in self.blanks]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The results, with what the command line reports beside them."""
+
+    results: tuple[Array, ...]
+    devices: dict[str, str]
+    faults: tuple[Fault, ...]
+    coarse: CoarseRows
+
+    def warn_if_coarse(self) -> None:
+        if self.coarse.count:
+            shape = self.results[0].shape
+            indices = [tuple(map(int, np.unravel_index(row, shape))) for row in self.coarse.first]
+            labels = [str(index if len(index) > 1 else index[0]) for index in indices if index]
+            warn(AccuracyWarning(self.coarse.message(labels)))
 
 
 @dataclass(frozen=True)
@@ -73,19 +94,27 @@ class PricingShard:
 
     def work_out(self, engine: Engine, rows: slice, coarse: CoarseRows) -> list[Array]:
         """The results for these rows, on the device. Those that are too coarse go into `coarse`."""
-        task, method, batch, device = self.task, self.method, self.batch, engine.device
-        with working_on(device), np.errstate(all="ignore"):
-            columns, invalid = batch.shard(rows, device, method.escrowed)
-            quotes = [columns.pop("price")] if "price" in columns else []
-            contracts = method.contracts(columns, rows.stop - rows.start, batch.european)
-            valuation = Valuation(engine, contracts, method.refine == "richardson")
-            parts = [device.xp.asarray(part) for part in task.compute(valuation, *quotes)]
-            trees, extremes = task.trees_used(device, contracts, batch.extremes, parts)
-            if invalid is not None:
-                pairs = zip(task.blanks, parts, strict=True)
-                parts = [device.xp.where(invalid, blank, part) for blank, part in pairs]
-            if batch.faults or might_be_coarse(extremes, method.tree, method.steps):
-                coarse.add(trees, self.start + rows.start, device)
+        xp = engine.device.xp
+        with working_on(engine.device), np.errstate(all="ignore"):
+            columns, invalid = self.batch.shard(rows, engine.device, self.method.escrowed)
+            parts = [xp.asarray(part) for part in self.compute(engine, columns, rows, coarse)]
+            if invalid is None:
+                return parts
+            pairs = zip(self.task.blanks, parts, strict=True)
+            return [xp.where(invalid, blank, part) for blank, part in pairs]
+
+    def compute(
+        self, engine: Engine, columns: dict[str, Any], rows: slice, coarse: CoarseRows
+    ) -> Sequence[Array]:
+        """The same for valid `columns` of those rows. The results may be the engine's own."""
+        method, batch = self.method, self.batch
+        quotes = [columns.pop("price")] if "price" in columns else []
+        contracts = method.contracts(columns, rows.stop - rows.start, batch.european)
+        valuation = Valuation(engine, contracts, method.refine == "richardson")
+        parts = self.task.compute(valuation, *quotes)
+        trees, extremes = self.task.trees_used(valuation, batch.extremes, parts)
+        if batch.faults or might_be_coarse(extremes, method.tree, method.steps):
+            coarse.add(trees, self.start + rows.start, engine.device)
         return parts
 
 

@@ -34,7 +34,7 @@ def present_value(xp: Any, time: Array, dividend: Array, expiry: Array, carry: A
 def _present_values(xp: Any, contracts: Contracts) -> Array:
     """Options by events."""
     assert contracts.events
-    events, carry = contracts.events, contracts.rate - contracts.dividend_yield
+    events, carry = contracts.events, xp.subtract(contracts.rate, contracts.dividend_yield)
     return present_value(
         xp, events.times, events.dividends, contracts.expiry[:, None], carry[:, None]
     )

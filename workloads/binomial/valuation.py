@@ -20,8 +20,7 @@ class Valuation:
     def __init__(self, engine: Engine, contracts: Contracts, extrapolates: bool) -> None:
         self.contracts = contracts
         self.extrapolates = extrapolates
-        self.xp = engine.device.xp
-        self.on_cpu = engine.device.kind == "cpu"
+        self.device, self.xp = engine.device, engine.device.xp
         self._engine = engine
 
     def each(self, function: Callable[..., Sequence[Array]], *arguments: Array) -> Sequence[Array]:
@@ -30,9 +29,12 @@ class Valuation:
         fused = pricer.fuse(function, *arguments) if hasattr(pricer, "fuse") else None
         if fused is not None:
             return list(fused)
-        single = (getattr(each, "dtype", None) == "float32" for each in arguments)
-        widened = (a.astype(float) if s else a for a, s in zip(arguments, single, strict=True))
-        return function(self.xp, *widened)
+        return function(self.xp, *map(self._widened, arguments))
+
+    def _widened(self, argument: Array) -> Array:
+        if isinstance(argument, float):
+            return argument
+        return self.xp.asarray(argument, dtype=float if argument.dtype == "float32" else None)
 
     @cached_property
     def terms(self) -> Terms:

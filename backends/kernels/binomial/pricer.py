@@ -48,10 +48,10 @@ class KernelPricer:
     def __init__(self, device: KernelDevice, capabilities: Capabilities, options: Options) -> None:
         self._device = device
         self._capabilities = capabilities
-        self._launcher = Launcher(device, capabilities, options)
+        self.launcher = Launcher(device, capabilities, options)
         reals = (np.dtype(np.float64), np.dtype(np.float32))
-        self._valuers = {real: Valuer(self._launcher, capabilities, real) for real in reals}
-        self._sweepers = {real: Sweeper(self._launcher, capabilities, real) for real in reals}
+        self._valuers = {real: Valuer(self.launcher, capabilities, real) for real in reals}
+        self._sweepers = {real: Sweeper(self.launcher, capabilities, real) for real in reals}
         self._uploaded: WeakKeyDictionary[Events, list[Buffer]] = WeakKeyDictionary()
         """Greeks and the solver price one shard's events many times."""
         self._constant = functools.lru_cache(_CONSTANTS_KEPT)(
@@ -93,11 +93,7 @@ class KernelPricer:
     def price_contracts(self, contracts: Contracts) -> Array | None:
         if not self._capabilities.float64:
             return None
-        prices = self.price_on_device(contracts)
-        return self._device.as_array(prices) if isinstance(contracts.spot, np.ndarray) else prices
-
-    def price_on_device(self, contracts: Contracts) -> Buffer:
-        device, launcher, given = self._device, self._launcher, self._upload(contracts)
+        device, launcher, given = self._device, self.launcher, self._upload(contracts)
         count, real, valuer = contracts.count, contracts.dtype, self._valuers[contracts.dtype]
         lattices = device.empty(count * LATTICE_FIELDS, real)
         european = contracts.european and not contracts.events
@@ -119,7 +115,7 @@ class KernelPricer:
         # Beside a CPU's rollbacks, NumPy's passes cost less than compiling would.
         if self._capabilities.simd or not self._capabilities.float64:
             return None
-        return elementwise.apply(self._launcher, function, arguments)
+        return elementwise.apply(self.launcher, function, arguments)
 
     def _upload(self, contracts: Contracts) -> tuple[object, ...]:
         """The CONTRACT_ARGUMENTS."""

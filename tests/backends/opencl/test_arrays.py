@@ -77,6 +77,70 @@ def test_plain_prices_stay_on_the_device(to_device, opencl_device, forbid_copies
     np.testing.assert_array_equal(prices.get(), expected, strict=True)
 
 
+def chain(count):
+    random = np.random.default_rng(1)
+    ranges = {"strike": (80, 120), "expiry": (0.1, 2), "volatility": (0.2, 0.5)}
+    columns = {name: random.uniform(*ends, count) for name, ends in ranges.items()}
+    table = random.uniform(0, 2, (count, 3, 2))
+    table[..., 0].sort()
+    return columns, table
+
+
+def same_on_the_device(function, terms, arrays, to_device, forbid_copies=lambda: None):
+    expected = function(**terms | arrays)
+    forbid_copies()
+    found = function(**terms | {name: to_device(each) for name, each in arrays.items()})
+    if function is ek.price:
+        found, expected = [found], [expected]
+    for result, wanted in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(result.get(), wanted, strict=True)
+
+
+@pytest.mark.filterwarnings("ignore::equikern.AccuracyWarning")
+@pytest.mark.parametrize("simd", [True, False])
+@pytest.mark.parametrize(
+    ("count", "more"),
+    [
+        (9000, {}),
+        (5, {"dtype": "float32", "refine": "richardson"}),
+        (5, {"dividends": [(0.6, 1), (0.3, 2)]}),
+        (5, {"exercise": "bermudan", "exercise_times": [0, 0.3]}),
+        (1, {"dividends": "own"}),
+        (40, {"dividends": "own", "dividend_model": "escrowed"}),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("function", [ek.price, ek.greeks, ek.implied_volatility])
+def test_so_do_all_other_jobs(to_device, opencl_device, forbid_copies, function, count, more, simd):
+    arrays, table = chain(count)
+    terms = PUT | more | {"steps": 30}
+    arrays |= {"dividends": table} if more.get("dividends") == "own" else {}
+    with ek.use(opencl_device, **{} if simd else {"simd": False}):
+        if function is ek.implied_volatility:
+            arrays["price"] = ek.price(**terms | arrays).astype(float)
+            arrays["price"][1:3] = [np.nan, 1e3][: count - 1]
+            del terms["volatility"], arrays["volatility"]
+        same_on_the_device(function, terms, arrays, to_device, forbid_copies)
+
+
+@pytest.mark.filterwarnings("ignore::equikern.AccuracyWarning")
+@pytest.mark.parametrize(
+    ("place", "entry"),
+    [((3, 2, 0), 0), ((3, 0, 0), -1), ((3, 2, 0), np.inf), ((3, 0, 1), np.nan), ((3, 1, 1), -1)],
+)
+def test_dividends_out_of_order_or_not_valid(to_device, opencl_device, place, entry):
+    arrays, table = chain(4)
+    table[place] = entry
+    terms = PUT | {"steps": 30, "errors": "nan", "backend": opencl_device}
+    same_on_the_device(ek.price, terms, arrays | {"dividends": table}, to_device)
+
+
+def test_escrowed_dividends_that_exceed_the_spot_only_together(to_device):
+    table = np.array([[[0.1, 1], [0.2, 1]], [[0.1, 60], [0.2, 60]]])
+    with pytest.raises(ek.InputError, match=r"present value of dividends\)\[1\]"):
+        ek.price(**PUT, dividends=to_device(table), dividend_model="escrowed")
+
+
 @pytest.mark.parametrize("place", [0, 2500, 4999])
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -1.0])
 def test_one_bad_entry_among_many_is_found(to_device, place, bad):

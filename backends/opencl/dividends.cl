@@ -1,0 +1,16 @@
+// Checks a table of dividends where it lies, with one thread an option. It gives each option's
+// largest dividend, or NaN unless all its entries are finite and 0 or more, and its times in order.
+
+KERNEL largest_dividends(GLOBAL const double *table, int count, int each, GLOBAL double *largest) {
+    FOR_EACH_ITEM(row, count) {
+        GLOBAL const double *entry = table + 2 * (i64)row * each;
+        double last = 0, most = 0;
+        int sound = 1;
+        for (int i = 0; i < each; i++, entry += 2) {
+            sound &= entry[0] >= last && entry[0] < INFINITY && entry[1] >= 0 && entry[1] < INFINITY;
+            last = entry[0];
+            most = fmax(most, entry[1]);
+        }
+        largest[row] = sound ? most : NAN;
+    }
+}
