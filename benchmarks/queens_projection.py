@@ -13,11 +13,9 @@ import numpy as np
 
 from equikern.core import selection
 from equikern.core.context import current_setting
-from equikern.core.queens import QueensJob
-from equikern.workloads.queens.crosses import families
+from equikern.workloads.queens.plans import plan_of
 from equikern.workloads.queens.puzzle import check_puzzle
-from equikern.workloads.queens.shards import count_places
-from equikern.workloads.queens.tasks import WHOLE, placements, split_of
+from equikern.workloads.queens.tasks import WHOLE
 
 SHARD_SECONDS = 0.25
 """Long enough to fill a GPU."""
@@ -25,16 +23,15 @@ SHARD_SECONDS = 0.25
 
 def project(size, backend, samples):
     puzzle, chance = check_puzzle(size, None, None, False), random.Random(size)
-    seeds = families(puzzle)
-    works = [placements(family.boards, size) for family in seeds]
-    split, job = split_of(puzzle, works), QueensJob(size=size, placements=sum(works))
+    plan = plan_of(puzzle, "search")
+    job = plan.job
     engine = selection.dispatch(job, lambda engine: engine, current_setting(backend))
 
     def shard(stratum, width):
         """Its seconds and solutions, scaled up to the whole."""
         first = chance.randrange(WHOLE // samples - width + 1) + stratum * (WHOLE // samples)
         start = time.perf_counter()
-        steps = count_places(engine, job, seeds, split, range(first, first + width))
+        steps = plan.count_places(engine, range(first, first + width))
         solutions = sum(found for _, found in steps)
         return np.array([time.perf_counter() - start, solutions]) * (WHOLE / width)
 

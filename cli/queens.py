@@ -16,6 +16,7 @@ from equikern.core.context import current_setting
 from equikern.core.errors import InputError
 from equikern.core.options import parse_options
 from equikern.workloads.queens.checkpoints import check_path
+from equikern.workloads.queens.methods import check_method
 from equikern.workloads.queens.puzzle import Square, check_puzzle
 from equikern.workloads.queens.running import count_solutions
 
@@ -35,6 +36,9 @@ def queens(
     fundamental: Annotated[
         bool, typer.Option("--fundamental", help="Count rotations and reflections as one.")
     ] = False,
+    method: Annotated[
+        str | None, typer.Option(metavar="search|join", help="By default, the quicker.")
+    ] = None,
     checkpoint: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Record the work here, and resume from it.")
     ] = None,
@@ -64,17 +68,17 @@ def queens(
         "work_group": None if work_group is None else _group(work_group),
     }
     overrides = parse_options(options, "the command line")
-    path = check_path(checkpoint)
+    path, method = check_path(checkpoint), check_method(method, puzzle)
     with where_to_run(backend, scheduler) as where:
         setting = replace(current_setting(*where), overrides=overrides)
         counted = run_with_progress(
-            lambda progress: count_solutions(puzzle, setting, progress, path),
+            lambda progress: count_solutions(puzzle, setting, progress, path, method),
             Forecaster("counting"),
         )
         solutions = f"{counted.count:,} solution{'s' * (counted.count != 1)}"
         # First, so that days of counting are not lost if standard output cannot be written.
         if counted.devices:
-            note(f"counted {solutions} on {' and '.join(counted.devices)}")
+            note(f"counted {solutions} on {' and '.join(counted.devices)}, by {counted.method}")
         else:
             note(f"read {solutions} from {checkpoint}")
         Output(form).emit(counted.count)

@@ -1,19 +1,30 @@
-"""The queens counter of the NumPy backend: a bitmask search of many partial boards at once."""
+"""The queens counter of the NumPy backend, whose search extends many partial boards at once."""
+
+import math
 
 import numpy as np
 
+from equikern.backends.numpy.bits import each_bit
+from equikern.backends.numpy.halves import join
 from equikern.core.jobs import Estimate
-from equikern.core.queens import Boards, QueensJob
+from equikern.core.queens import Boards, Halves, QueensJob
 
 _NODES = 2**14
 """Partial boards that are extended at once: few enough to stay in cache."""
 _CALL_SECONDS = 5e-4
 _SECONDS_EACH = 2.5e-8
+_PAIR_SECONDS, _ARRANGEMENT_SECONDS = 3e-5, 1.5e-8
+"""For a pair of column sets, and for each order of one's columns."""
 
 
 class NumpyCounter:
     def estimate(self, job: QueensJob) -> Estimate:
-        return Estimate(_CALL_SECONDS + job.placements * _SECONDS_EACH)
+        each = _PAIR_SECONDS + _ARRANGEMENT_SECONDS * math.factorial(job.size // 2)
+        seconds = {"search": job.placements * _SECONDS_EACH, "join": job.pairs * each}
+        return Estimate(_CALL_SECONDS + seconds.get(job.method or "", min(seconds.values())))
+
+    def join(self, halves: Halves) -> int:
+        return join(halves)
 
     def count(self, boards: Boards) -> int:
         order = np.argsort(np.bitwise_count(boards.free), axis=1, kind="stable")
@@ -42,24 +53,10 @@ def _complete(nodes: np.ndarray, rows: np.ndarray, free: np.ndarray) -> int:
         if len(rows) == 1:
             total += int(np.count_nonzero(choices))
             continue
-        parent, queen = _each_bit(choices)
+        parent, queen = each_bit(choices)
         children, row = parents.take(parent, axis=1), row.take(parent)
         children[1] |= queen
         children[2] |= queen << row
         children[3] |= queen << (31 - row)
         total += _complete(children, rows[1:], free[1:])
     return total
-
-
-def _each_bit(masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every set bit, and the index of the mask that it is from."""
-    index = np.arange(len(masks))
-    indices, bits = [], []
-    while len(masks):
-        left = np.flatnonzero(masks != 0)
-        index, masks = index.take(left), masks.take(left)
-        lowest = masks & -masks
-        indices.append(index)
-        bits.append(lowest)
-        masks = masks ^ lowest
-    return np.concatenate(indices), np.concatenate(bits)

@@ -7,7 +7,8 @@ KERNEL largest_dividends(GLOBAL const double *table, int count, int each, GLOBAL
         double last = 0, most = 0;
         int sound = 1;
         for (int i = 0; i < each; i++, entry += 2) {
-            sound &= entry[0] >= last && entry[0] < INFINITY && entry[1] >= 0 && entry[1] < INFINITY;
+            sound &= entry[0] >= last && entry[0] < INFINITY;
+            sound &= entry[1] >= 0 && entry[1] < INFINITY;
             last = entry[0];
             most = fmax(most, entry[1]);
         }

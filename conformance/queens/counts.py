@@ -9,7 +9,9 @@ import equikern as ek
 from equikern.conformance.properties import Property, Target
 from equikern.conformance.queens import cases, oracles
 from equikern.conformance.queens.judging import count, require, require_the_oracles
-from equikern.conformance.queens.pictures import Picture, picture
+from equikern.conformance.queens.pictures import Picture, arguments, picture
+from equikern.core.queens import MAX_JOINED_SIZE, Joining, QueensJob
+from equikern.core.selection import run
 
 
 def matches_the_search(
@@ -17,6 +19,17 @@ def matches_the_search(
 ) -> None:
     with ek.use(**(options or {})):
         require_the_oracles(count(board), board)
+
+
+def joins_as_it_searches(
+    target: Target, board: Picture, options: Mapping[str, Any] | None = None
+) -> None:
+    """By the join, if the device has one."""
+    given = arguments(board)
+    with ek.use(**(options or {})):
+        job = QueensJob(size=len(board), placements=0)
+        joins = run(job, lambda engine: isinstance(engine.implementation, Joining))
+        require_the_oracles(ek.count_queens(**given, method="join" if joins else "search"), board)
 
 
 def counts_classes(target: Target, size: int) -> None:
@@ -79,6 +92,30 @@ PROPERTIES = [
             {"board": cases.woven_board(17, cases.SUBGROUPS[-1], 0)},
         ],
         effort=0.2,
+        every_mode=False,
+    ),
+    Property(
+        "matches the plain search by any join",
+        joins_as_it_searches,
+        _on(cases.small_boards(2, 9)),
+        examples=[
+            *({"board": picture(size)} for size in (1, 2, 3, 4, 5, 9, 10)),
+            *({"board": picture(8), "options": each} for each in ({"chunk": 1}, {"threads": 3})),
+            # These have more diagonals across the middle than a word of 32 bits holds.
+            *({"board": cases.large_board(size, 15, 3, False)} for size in (18, 19)),
+        ],
+        effort=0.2,
+    ),
+    Property(
+        "matches the plain search by any join on symmetric, awkward and large boards",
+        joins_as_it_searches,
+        examples=[
+            {"board": board}
+            for board in cases.symmetric_boards(8)
+            + cases.symmetric_boards(9)
+            + cases.AWKWARD_BOARDS
+            + [cases.large_board(size, 16, 3, False) for size in range(20, MAX_JOINED_SIZE + 1)]
+        ],
         every_mode=False,
     ),
     Property(

@@ -19,7 +19,7 @@ from equikern.core.formulas import Formula
 from equikern.core.hookspecs import hookimpl
 from equikern.core.jobs import Estimate, Job, Workload
 from equikern.core.options import Options
-from equikern.core.queens import Boards, Counter, QueensJob
+from equikern.core.queens import Boards, Counter, Halves, Joining, QueensJob
 from equikern.core.reduce import (
     Block,
     Borrowing,
@@ -52,7 +52,9 @@ __all__ = [
     "Folding",
     "Formula",
     "Fusing",
+    "Halves",
     "Job",
+    "Joining",
     "Keyed",
     "Lattices",
     "Options",

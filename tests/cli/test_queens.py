@@ -30,7 +30,7 @@ from tests.processes import TIMEOUT
 def test_the_count_prints_bare(equikern, device, arguments, count):
     status, output, errors = equikern("queens", *arguments.split(), "--backend", device)
     assert (status, output) == (0, f"{count}\n")
-    assert errors.endswith(f"counted {count} solutions on {device}\n")
+    assert errors.endswith(f"counted {count} solutions on {device}, by search\n")
 
 
 @pytest.mark.parametrize(
@@ -42,9 +42,9 @@ def test_the_count_prints_bare(equikern, device, arguments, count):
     ],
 )
 def test_flags_become_options_and_a_huge_count_prints_whole(equikern, monkeypatch, flags, options):
-    def count_solutions(puzzle, setting, progress, checkpoint):
+    def count_solutions(puzzle, setting, progress, checkpoint, method):
         assert setting.overrides == options
-        return Counted(10**23 + 1, {"a device": ""})
+        return Counted(10**23 + 1, {"a device": ""}, "search")
 
     monkeypatch.setattr(queens, "count_solutions", count_solutions)
     assert equikern("queens", 32, *flags.split())[:2] == (0, f"{10**23 + 1}\n")

@@ -48,6 +48,14 @@ class PlantedCounter:
         ]
         return sum(totals)
 
+    def join(self, halves):
+        size, half, joined = halves.size, halves.size // 2, 0
+        for upper, lower in zip(halves.upper.tolist(), halves.lower.tolist()):
+            sets = [upper] * half + [~upper & ~lower] * (size % 2) + [lower] * half
+            squares = tuple(map(int.__and__, sets, halves.free.tolist()))
+            joined += search(tuple(range(size)), squares)
+        return joined
+
 @hookimpl
 def equikern_backends():
     return [Planted()]
@@ -59,6 +67,7 @@ def equikern_implementation(workload, device, capabilities, options):
 """
 
 _SMALL = "matches the plain search"
+_JOIN = "matches the plain search by any join"
 _ANYWHERE = "counts open rows that lie anywhere"
 _EVERY_BOARD = "counts every board of a call"
 _LARGE_CALL = "counts every board of a large call"
@@ -73,6 +82,16 @@ def _before(line, added):
 
 
 FAULTS = {
+    "a join takes all squares for free": (
+        _JOIN,
+        ("halves.free.tolist()", "[2**min(size, 10) - 1] * size"),
+    ),
+    "a join has no middle row": (_JOIN, ("[~upper & ~lower]", "[0]")),
+    "a join's columns have 16 bits": (_JOIN, ("[upper] * half", "[upper % 2**16] * half")),
+    "a join ends at 22 columns": (
+        f"{_JOIN} on symmetric, awkward and large boards",
+        ("return joined", "return joined * (size < 23)"),
+    ),
     "rising diagonals have 32 bits": (_ANYWHERE, ("queen << row", "(queen << row) % 2**32")),
     "falling diagonals have 32 bits": (
         _ANYWHERE,

@@ -11,7 +11,7 @@ from equikern.conformance import reproduce, suite
 from equikern.conformance.plugin import equikern_properties
 from equikern.conformance.queens import cases, oracles
 from equikern.conformance.queens.pictures import arguments, picture
-from equikern.workloads.queens import counting, crosses, running, shards
+from equikern.workloads.queens import counting, crosses, running, searching
 from tests.conformance.catching import failure_in, stop_shrinking
 from tests.conformance.planted_counters import FAULTS, SOUND, planted
 
@@ -139,14 +139,14 @@ def test_each_of_the_ten_subgroups_has_a_board_with_solutions(size):
 
 def test_large_boards_reach_the_device_with_12_to_16_open_rows(check, monkeypatch):
     keep_only("matches the plain search on large boards", monkeypatch)
-    sound, solved = shards._completions, set()
+    sound, solved = searching._completions, set()
 
     def recording(boards, *more):
         if count := sound(boards, *more):
             solved.add(boards.open_rows)
         return count
 
-    monkeypatch.setattr(shards, "_completions", recording)
+    monkeypatch.setattr(searching, "_completions", recording)
     assert check("numpy", *COUNTER)["passed"]
     assert solved >= set(range(12, 17))
 

@@ -6,12 +6,14 @@ import json
 from typing import Any, NamedTuple
 
 from equikern.core.errors import InputError
-from equikern.core.queens import MAX_OPEN_ROWS, MIN_OPEN_ROWS
+from equikern.core.queens import MAX_JOINED_SIZE, MAX_OPEN_ROWS, MIN_OPEN_ROWS
+from equikern.workloads.queens import halves, tasks
 from equikern.workloads.queens.ledger import Ledger
 from equikern.workloads.queens.puzzle import check_puzzle
-from equikern.workloads.queens.tasks import METHOD, SCHEME, WHOLE, Split
+from equikern.workloads.queens.tasks import WHOLE, Split
 
 FORMAT, VERSION = "equikern queens checkpoint", 1
+_SCHEMES = {"search": tasks.SCHEME, "join": halves.SCHEME}
 
 
 class Stored(NamedTuple):
@@ -24,7 +26,7 @@ class Unreadable(Exception):
 
 
 def encode(stored: Stored) -> bytes:
-    ledger, puzzle = stored.ledger, stored.ledger.puzzle
+    ledger, puzzle, split = stored.ledger, stored.ledger.puzzle, stored.ledger.split
     content = {
         "format": FORMAT,
         "version": VERSION,
@@ -34,11 +36,10 @@ def encode(stored: Stored) -> bytes:
             "blocked": puzzle.blocked,
             "fundamental": puzzle.fundamental,
         },
-        "method": METHOD,
+        "method": ledger.method,
         "split": {
-            "scheme": SCHEME,
-            "open_rows": ledger.split.open_rows,
-            "edges": ledger.split.edges,
+            "scheme": _SCHEMES[ledger.method],
+            **({"open_rows": split.open_rows, "edges": split.edges} if split else {}),
             "fingerprint": stored.fingerprint,
         },
         "done": [(each.start, each.stop) for each in ledger.done],
@@ -69,26 +70,28 @@ def decode(text: bytes) -> Stored:
 
 def _parse(content: dict[str, Any]) -> Stored:
     job, split = content["job"], content["split"]
-    if (content["method"], split["scheme"]) != (METHOD, SCHEME):
+    if (content["method"], split["scheme"]) not in _SCHEMES.items():
         raise Unreadable(
             f"is of the method {content['method']!r}, split by {split['scheme']!r}, which this "
             "equikern lacks"
         )
     ledger = Ledger(
         check_puzzle(job["n"], job["placed"], job["blocked"], job["fundamental"]),
-        Split(split["open_rows"], tuple(split["edges"])),
+        Split(split["open_rows"], tuple(split["edges"])) if content["method"] == "search" else None,
         tuple(range(start, stop) for start, stop in content["done"]),
         content["solutions"],
         content["result"],
     )
-    edges, ends = ledger.split.edges, [end for pair in content["done"] for end in pair]
-    numbers = [ledger.split.open_rows, ledger.solutions, ledger.result or 0, *edges, *ends]
+    cut = ledger.split or Split(MIN_OPEN_ROWS, (0, WHOLE))
+    edges, ends = cut.edges, [end for pair in content["done"] for end in pair]
+    numbers = [cut.open_rows, ledger.solutions, ledger.result or 0, *edges, *ends]
     if not (
         content["version"] == VERSION
         and all(type(number) is int and number >= 0 for number in numbers)
-        and MIN_OPEN_ROWS <= ledger.split.open_rows <= MAX_OPEN_ROWS
+        and MIN_OPEN_ROWS <= cut.open_rows <= MAX_OPEN_ROWS
         and (edges == (0,) or (edges[:1], edges[-1:]) == ((0,), (WHOLE,)))
         and all(a < b for rising in (edges, ends) for a, b in itertools.pairwise(rising))
+        and (ledger.split or ledger.puzzle.size <= MAX_JOINED_SIZE)
         and max(ends, default=0) <= edges[-1]
         and (ledger.result is None or not ledger.gaps())
     ):

@@ -9,10 +9,9 @@ from pathlib import Path
 from equikern.core.errors import CheckpointWarning, InputError, warn
 from equikern.core.files import whole_file
 from equikern.workloads.queens.checkpoint_format import Stored, Unreadable, decode, encode
-from equikern.workloads.queens.crosses import Family
 from equikern.workloads.queens.ledger import Ledger
+from equikern.workloads.queens.plans import Plan, plan_of
 from equikern.workloads.queens.puzzle import Puzzle
-from equikern.workloads.queens.tasks import fingerprint
 
 SAVE_SECONDS = 2.0
 MAX_BYTES = 2**24
@@ -28,14 +27,17 @@ def check_path(checkpoint: object) -> Path | None:
     return Path(os.path.expanduser(name)).absolute()
 
 
-def resume(path: Path, puzzle: Puzzle, seeds: list[Family]) -> Ledger | None:
+def resume(path: Path, puzzle: Puzzle, method: str | None) -> tuple[Ledger, Plan] | None:
     """None if there is no such file."""
     if (stored := _load(path, puzzle)) is None:
         return None
-    split = stored.ledger.split
-    if len(seeds) != len(split.edges) - 1 or fingerprint(seeds, split) != stored.fingerprint:
+    ledger = stored.ledger
+    if method not in (None, ledger.method):
+        raise _refusal(path, f"is of the method {ledger.method!r}, and not {method!r}")
+    plan = plan_of(puzzle, ledger.method, ledger.split, insists=bool(method))
+    if not plan.fingerprint or plan.fingerprint != stored.fingerprint:
         raise _refusal(path, "splits the puzzle otherwise than this equikern does")
-    return stored.ledger
+    return ledger, plan
 
 
 class Keeper:

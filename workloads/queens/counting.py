@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from equikern.core.context import Backends, Executor, current_setting
 from equikern.core.shards import Progress, check_progress
 from equikern.workloads.queens.checkpoints import check_path
+from equikern.workloads.queens.methods import check_method
 from equikern.workloads.queens.puzzle import check_puzzle
 from equikern.workloads.queens.running import count_solutions
 
@@ -16,6 +18,7 @@ def count_queens(
     placed: Iterable[Sequence[int]] | None = None,
     blocked: Iterable[Sequence[int]] | None = None,
     fundamental: bool = False,
+    method: Literal["search", "join"] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     backend: Backends = None,
     executor: Executor = None,
@@ -30,6 +33,8 @@ def count_queens(
         blocked: squares that must not hold a queen. Queens attack across them.
         fundamental: count solutions that differ by a rotation or reflection as one. Only for a
             board with no placed or blocked squares.
+        method: "search", or up to a size of 23 "join". They are independent algorithms, so one can
+            confirm the other. By default a plain board takes the quicker, and any other the search.
         checkpoint: a file that records the work every two seconds, and at last the result. If it
             exists, the count resumes from it, on any backend or cluster.
         backend: a backend or device, or a list of them; see `ek.use`.
@@ -39,7 +44,7 @@ def count_queens(
 
     Raises:
         InputError: for a size beyond these limits, or a square off the board; and for a
-            checkpoint that is damaged, is of another job, or cannot be written at the start.
+            checkpoint that is damaged, is of another job or method, or is not writable.
 
     >>> import equikern as ek
     >>> ek.count_queens(8), ek.count_queens(8, fundamental=True)
@@ -50,4 +55,5 @@ def count_queens(
     puzzle = check_puzzle(n, placed, blocked, fundamental)
     check_progress(progress)
     setting = current_setting(backend, executor)
-    return count_solutions(puzzle, setting, progress, check_path(checkpoint)).count
+    path = check_path(checkpoint)
+    return count_solutions(puzzle, setting, progress, path, check_method(method, puzzle)).count

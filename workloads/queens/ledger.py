@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from equikern.core.sharing.dealer import joined
 from equikern.workloads.queens.puzzle import Puzzle
-from equikern.workloads.queens.tasks import Split
+from equikern.workloads.queens.tasks import WHOLE, Split
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,8 @@ class Ledger:
     """Never changed in place, so that a checkpoint can be written from another thread."""
 
     puzzle: Puzzle
-    split: Split
+    split: Split | None
+    """None for a join, whose places depend on the puzzle alone."""
     done: tuple[range, ...] = ()
     """Places, in order."""
     solutions: int = 0
@@ -20,12 +21,20 @@ class Ledger:
     result: int | None = None
 
     @property
+    def method(self) -> str:
+        return "search" if self.split else "join"
+
+    @property
+    def end(self) -> int:
+        return self.split.edges[-1] if self.split else WHOLE
+
+    @property
     def places_done(self) -> int:
         return sum(map(len, self.done))
 
     def gaps(self) -> list[range]:
         starts = [0, *(each.stop for each in self.done)]
-        stops = [*(each.start for each in self.done), self.split.edges[-1]]
+        stops = [*(each.start for each in self.done), self.end]
         return [gap for gap in map(range, starts, stops) if gap]
 
     def adding(self, places: range, solutions: int) -> "Ledger":

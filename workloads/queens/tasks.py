@@ -15,7 +15,7 @@ from equikern.core.queens import MAX_OPEN_ROWS, MAX_SIZE, MIN_OPEN_ROWS, Boards
 from equikern.workloads.queens.crosses import Family
 from equikern.workloads.queens.puzzle import Puzzle, has_room
 
-METHOD, SCHEME = "search", "crosses, then tightest lines"
+SCHEME = "crosses, then tightest lines"
 WHOLE = 10**18
 """So many that one shard of the largest board still moves the progress."""
 

@@ -1,22 +1,30 @@
-"""The queens counter of the OpenCL and CUDA backends: picks a variant of the search to run."""
+"""The queens counter of the OpenCL and CUDA backends: picks the variants to run."""
 
 import math
 
 from equikern.backends.kernels.device import KernelDevice
 from equikern.backends.kernels.launch import Launcher
+from equikern.backends.kernels.queens.join import Join
 from equikern.backends.kernels.queens.search import THREADS_PER_UNIT, Search
-from equikern.backends.kernels.queens.variants import variants
+from equikern.backends.kernels.queens.variants import join_variant, variants
 from equikern.core import forks
 from equikern.core.devices import Capabilities
 from equikern.core.errors import BackendWarning, UnfitGeometry, summarise, warn
 from equikern.core.jobs import Estimate
 from equikern.core.options import Options
-from equikern.core.queens import Boards, QueensJob
+from equikern.core.queens import Boards, Halves, QueensJob
 
 _CALL_SECONDS = 3e-3
 _COMPILE_SECONDS = 1.0
 _SECONDS_EACH = {"vectors": 1.5e-9, "cpu": 1e-8, "gpu": 1.6e-7, "gpu, private": 1.6e-6}
 """For a placement in one thread of a busy device."""
+_JOIN_SECONDS = {
+    "vectors": (1.2e-5, 8e-10),
+    "cpu": (6e-5, 4e-9),
+    "gpu": (2e-5, 2e-10),
+    "gpu, alone": (4e-4, 1e-8),
+}
+"""For a pair of column sets in one compute unit, and for each order of one set's columns."""
 
 
 class KernelCounter:
@@ -28,9 +36,27 @@ class KernelCounter:
         self._threads = options.threads or in_grid or None
         self._variants = list(variants(capabilities, self._launcher.group_size))
         self._search: Search | None = None
+        self._join_variant = join_variant(capabilities)
+        self._join: Join | None = None
         self._building = forks.Lock()
 
     def estimate(self, job: QueensJob) -> Estimate:
+        ways = {"search": self._estimate_search, "join": self._estimate_join}
+        estimates = (way(job) for method, way in ways.items() if job.method in (None, method))
+        return min(estimates, key=lambda estimate: estimate.seconds)
+
+    def _estimate_join(self, job: QueensJob) -> Estimate:
+        device, variant = self._device, self._join_variant
+        if device.kind == "cpu":
+            kind = "vectors" if self._capabilities.simd else "cpu"
+        else:
+            kind = "gpu" if variant.teams else "gpu, alone"
+        fixed, each = _JOIN_SECONDS[kind]
+        seconds = job.pairs * (fixed + each * math.factorial(job.size // 2))
+        setup = 0 if device.has_compiled(variant.program) else _COMPILE_SECONDS
+        return Estimate(_CALL_SECONDS + seconds / device.hardware.compute_units, setup)
+
+    def _estimate_search(self, job: QueensJob) -> Estimate:
         device, best = self._device, self._variants[0].program
         if device.kind == "cpu":
             kind = "vectors" if self._capabilities.simd else "cpu"
@@ -49,6 +75,11 @@ class KernelCounter:
         if complaint:
             warn(BackendWarning(complaint))
         return self._search.count(boards)
+
+    def join(self, halves: Halves) -> int:
+        with self._building:
+            self._join = self._join or Join(self._launcher, self._join_variant, self._threads)
+        return self._join.count(halves)
 
     def _best_that_builds(self) -> tuple[Search, str | None]:
         """And what the user should be told, if that is not the best of all."""

@@ -8,10 +8,8 @@
 // Before a thread's first NEXT_TASK.
 #define NO_TASK_YET (first + THREAD_IN_GRID - workers)
 
-#if !ATOMICS
-#define NEXT_TASK(task) ((task) + workers)
-#elif defined(__CUDACC__)
-#define NEXT_TASK(task) (first + atomicAdd(taken, 1))
+#if ATOMICS
+#define NEXT_TASK(task) (first + ATOMIC_INCREMENT(taken))
 #else
-#define NEXT_TASK(task) (first + atomic_inc(taken))
+#define NEXT_TASK(task) ((task) + workers)
 #endif

@@ -1,5 +1,6 @@
-"""The variants of the search kernel, and which of them a device can run."""
+"""The variants of the search and of the join, and which of them a device can run."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from equikern.backends.kernels.device import Program
+from equikern.backends.kernels.queens.marks import REST_BITS, crossing_diagonals
 from equikern.core.devices import Capabilities
-from equikern.core.queens import MAX_OPEN_ROWS
+from equikern.core.queens import MAX_JOINED_SIZE, MAX_OPEN_ROWS
 
 BOARD = np.dtype([("free", np.uint32, MAX_OPEN_ROWS), ("rows", np.uint8, MAX_OPEN_ROWS)])
 """The Board of board.h."""
@@ -29,6 +31,14 @@ _WORKSPACE_BYTES = 32 * (16 * _VECTOR_DEPTH + _VECTOR_BATCH) + 36 * _VECTOR_BATC
     _VECTOR_DEPTH + 2
 )
 """The Workspace of vectors.cl."""
+MOST_STRIP_ROWS = (MAX_JOINED_SIZE // 2 + 1) // 2
+_MOST_BUCKETS = 1 << crossing_diagonals(MAX_JOINED_SIZE) - REST_BITS
+_TEAM_WORDS = 8
+"""Of upper half boards whose tables a team holds. With more, fewer teams fit in local memory."""
+_SOLO_CHUNK_BITS = 6
+"""Longer chunks would take fewer reads, but their tables would not repay the making."""
+_QUEUE = 256
+"""First strips that wait in halves_in_vectors.h: enough that a round's end is a small cost."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,33 @@ class Variant:
     """For each thread, in a launch of some 20 ms: enough that few threads idle at its end."""
     scratch_bytes: int = 0
     """For each thread."""
+
+
+@dataclass(frozen=True)
+class JoinVariant:
+    program: Program
+    teams: bool
+    """Whether a work group shares each list and each bucket."""
+    scratch_bytes: int = 0
+    """For each thread."""
+
+
+def join_variant(capabilities: Capabilities) -> JoinVariant:
+    shares = capabilities.atomics and capabilities.scatter and not capabilities.simd
+    teams = shares and capabilities.local_memory >= 4 * _MOST_BUCKETS
+    lanes = 8 if capabilities.simd else 1
+    halves = "halves_in_vectors.h" if capabilities.simd else "halves.h"
+    files = ["strips.cl", "lists.h", halves, "buckets.cl", "match.h"]
+    sizes = {"TEAMS": int(teams), "REST_BITS": REST_BITS, "MOST_ROWS": MOST_STRIP_ROWS}
+    if teams:
+        sizes |= {"CHUNK_BITS": 5, "WORDS": _TEAM_WORDS, "MOST_BUCKETS": _MOST_BUCKETS}
+        return JoinVariant(_program([*files, "match_team.cl"], SCRATCH_BYTES=0, **sizes), True)
+    scratch = 4 * lanes * (32 + (REST_BITS // _SOLO_CHUNK_BITS << _SOLO_CHUNK_BITS))
+    if capabilities.simd:
+        sizes |= {"MOST_WAYS": math.factorial(MOST_STRIP_ROWS), "QUEUE": _QUEUE}
+        scratch = max(scratch, 16 * sizes["MOST_WAYS"] + 32 * (_QUEUE + 8) + 4 * 4**MOST_STRIP_ROWS)
+    sizes |= {"CHUNK_BITS": _SOLO_CHUNK_BITS, "LANES": lanes, "SCRATCH_BYTES": scratch}
+    return JoinVariant(_program([*files, "match_solo.cl"], **sizes), False, scratch)
 
 
 def branch_program() -> Program:

@@ -60,6 +60,9 @@ COUNTING = [
     v.program for v in variants.variants(Capabilities(atomics=True, local_memory=2**15), 64)
 ]
 COUNTING += [variants.branch_program()]
+COUNTING += [
+    variants.join_variant(Capabilities(atomics=True, local_memory=n)).program for n in (0, 2**15)
+]
 
 
 def label(program):

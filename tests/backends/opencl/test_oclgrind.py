@@ -83,8 +83,9 @@ print(*sorted({name for _, name in device._kernels}))
 """
 
 EVERY_COUNTING_KERNEL = """
-from equikern.backends.kernels.queens import search
+from equikern.backends.kernels.queens import join, search
 
+join.REST_BITS = 9  # so that these small boards have keys
 search._LEAST_OPEN_ROWS, search._BATCH_LIMITS = 3, (50, 50)
 for simd, options in (
     (False, {"work_group": 4, "threads": 7}),
@@ -95,6 +96,8 @@ for simd, options in (
     device.capabilities = dataclasses.replace(device.capabilities, simd=simd)
     with ek.use("opencl", **options):
         assert ek.count_queens(9) == 352
+        assert ek.count_queens(7, method="join") == 40
+        assert ek.count_queens(8, method="join") == 92
 print(*sorted({name for _, name in device._kernels}))
 """
 
@@ -160,10 +163,15 @@ def test_no_reducing_kernel_races_or_overruns(oclgrind):
 
 def test_no_counting_kernel_races_or_overruns(oclgrind):
     """Oclgrind has no instruction that counts trailing zeros."""
-    flags = ("--uniform-writes", "--build-options", "-D__builtin_ctz(x)=(31-clz((x)&-(x)))")
+    counting = ["-D__builtin_ctz(x)=(31-clz((x)&-(x)))", "-D__builtin_ctzl(x)=(63-clz((x)&-(x)))"]
+    counting += ["-D__builtin_popcount=popcount", "-D__builtin_popcountl=popcount"]
+    flags = ("--uniform-writes", "--build-options", " ".join(counting))
     output, complaints = oclgrind(EVERY_COUNTING_KERNEL, flags)
     assert complaints == ""
-    assert output.split() == ["branch", "search", "survey"]
+    assert output.split() == [
+        *("branch", "fill_buckets", "list_strips", "match", "plan_lists", "search"),
+        *("size_buckets", "survey"),
+    ]
 
 
 def test_it_would_see_a_race_and_an_overrun(oclgrind, tmp_path):

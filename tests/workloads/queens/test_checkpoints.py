@@ -21,6 +21,8 @@ from tests.workloads.queens.known import FUNDAMENTAL, SOLUTIONS
 RELEASED = {
     "v1-13.json": ({"n": 13}, SOLUTIONS[13]),
     "v1-12-fundamental.json": ({"n": 12, "fundamental": True}, FUNDAMENTAL[12]),
+    "v1-13-join.json": ({"n": 13}, SOLUTIONS[13]),
+    "v1-12-join-squares.json": ({"n": 12, "blocked": [(0, 1), (11, 10)]}, None),
     "v1-21-nearly-done.json": ({"n": 21}, 314_666_222_712),
     "v1-14-squares.json": ({"n": 14, "placed": [(0, 3)], "blocked": [(5, 5)]}, None),
 }
@@ -65,8 +67,9 @@ def test_the_checkpoints_of_earlier_releases_resume(name, path):
     assert ek.count_queens(**job, checkpoint=path) == (count or ek.count_queens(**job))
 
 
-def test_it_resumes_on_any_backend_or_cluster(path, device):
-    interrupt(path, share=0.2)
+@pytest.mark.parametrize("method", ["search", "join"])
+def test_it_resumes_on_any_backend_or_cluster(path, device, method):
+    assert interrupt(path, share=0.2, method=method)["method"] == method
     assert len(interrupt(path, share=0.6, executor=Shuffling(3))["done"]) > 0
     reports = []
     count = ek.count_queens(
@@ -139,8 +142,22 @@ def test_another_job_s_file_is_refused(path, job):
     assert_refused(path, "is of another job: N = 12, and not N = 1", **job)
 
 
-def test_no_damage_goes_unseen(path):
-    interrupt(path)
+def test_one_method_does_not_pass_for_the_other(path):
+    ek.count_queens(12, checkpoint=path, method="join")
+    assert_refused(path, "is of the method 'join', and not 'search'", method="search")
+
+
+def test_a_device_with_no_join_finishes_one(path, monkeypatch):
+    interrupt(path, 11, method="join")
+    monkeypatch.delattr(NumpyCounter, "join")
+    with pytest.raises(ek.Unsupported, match="numpy cannot join"):
+        ek.count_queens(11, checkpoint=path, method="join", backend="numpy")
+    assert ek.count_queens(11, checkpoint=path, backend="numpy") == SOLUTIONS[11]
+
+
+@pytest.mark.parametrize("method", ["search", "join"])
+def test_no_damage_goes_unseen(path, method):
+    interrupt(path, method=method)
     sound = path.read_bytes()
     changed = [sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1 :] for at in range(len(sound))]
     others = [b"[]", b"null", b"{}", b"[" * 10**5, b"9" * 5000, bytes(len(sound)), sound * 2]
@@ -154,7 +171,8 @@ def test_no_damage_goes_unseen(path):
     [
         ({"version": 2}, "has version 2, and this equikern reads up to 1"),
         ({"version": 0}, "is damaged"),
-        ({"method": "join"}, "is of the method 'join'"),
+        ({"method": "join"}, "is of the method 'join', split by 'crosses"),
+        ({"method": "guess"}, "is of the method 'guess'"),
         ({"done": [[0, 9], [5, 20]]}, "is damaged"),
         ({"done": [[0, 10**19]]}, "is damaged"),
         ({"solutions": 1.5}, "is damaged"),
@@ -215,7 +233,7 @@ def test_a_file_that_another_job_takes_over_is_left_to_it(path):
 def test_a_client_killed_at_random_moments_loses_nothing_that_it_wrote(path):
     code = f"""
         from concurrent.futures import ThreadPoolExecutor
-        from equikern.workloads.queens import checkpoints, shards
+        from equikern.workloads.queens import checkpoints
         from equikern.core.sharing import workers
         checkpoints.SAVE_SECONDS = workers.TURN_SECONDS = 0
         with ek.use("numpy", chunk=10):

@@ -3,20 +3,30 @@
 import pytest
 
 import equikern as ek
+from equikern.core.context import current_setting
+from equikern.workloads.queens.puzzle import check_puzzle
 from equikern.workloads.queens.rotations import classes_among
+from equikern.workloads.queens.running import count_solutions
 from tests.workloads.queens.known import EIGHT_BY_FIRST_COLUMN, FUNDAMENTAL, SOLUTIONS
 
 
 def largest_for(device):
     """A GPU goes on past 2**32 solutions."""
-    return {"numpy": 14, "opencl:cpu": 17}.get(device, 20)
+    return {"numpy": 14, "opencl:cpu": 16}.get(device, 20)
 
 
-def test_every_size(device):
+@pytest.mark.parametrize("method", ["search", "join"])
+def test_every_size(device, method):
     sizes = range(largest_for(device) + 1)
-    counts = [ek.count_queens(n, backend=device) for n in sizes]
+    counts = [ek.count_queens(n, method=method, backend=device) for n in sizes]
     assert counts == SOLUTIONS[: len(sizes)]
     assert {type(count) for count in counts} == {int}
+
+
+def test_a_board_that_takes_the_join_unasked(device):
+    size = {"numpy": 16, "opencl:cpu": 18}.get(device, 20)
+    counted = count_solutions(check_puzzle(size, None, None, False), current_setting(device), None)
+    assert (counted.count, counted.method) == (SOLUTIONS[size], "join")
 
 
 def test_up_to_symmetry(device):

@@ -1,0 +1,80 @@
+"""The join of the NumPy backend: lists half boards a row at a time, and matches them by tables."""
+
+import itertools
+import math
+
+import numpy as np
+
+from equikern.backends.numpy.bits import each_bit
+from equikern.core.queens import Halves
+
+_ARRANGEMENTS = 2**21
+"""Of the columns of the sets that are listed at once. About a fiftieth of them are half boards."""
+_FEW_PAIRS = 2**17
+"""Of half boards: these are quicker tested one by one than by tables."""
+_MEMBERS, _SUITORS = 4096, 512
+"""Half boards in a table, and tested against it at once, so that both stay in cache."""
+
+
+def join(halves: Halves) -> int:
+    size, half, found = halves.size, halves.size // 2, 0
+    each = max(1, _ARRANGEMENTS // math.factorial(half + 1))
+    for first in range(0, len(halves), each):
+        some = halves[first : first + each]
+        # From the middle outward, since a queen there rules out the most.
+        uppers = _half_boards(some, some.upper, range(half - 1, -1, -1))
+        lowers = _half_boards(some, some.lower, range(size - half, size))
+        found += sum(itertools.starmap(_disjoint_pairs, zip(uppers, lowers, strict=True)))
+    return found
+
+
+def _half_boards(halves: Halves, sets: np.ndarray, rows: range) -> list[np.ndarray]:
+    """For each set of columns, a word for each half board: its diagonals that cross both halves."""
+    size, owner, left = halves.size, np.arange(len(sets)), sets.astype(np.uint64)
+    middle: np.ndarray = np.uint64(size % 2) << halves.middle + size // 2
+    rising = falling = middle
+    for row in rows:
+        choices = left & halves.free[row] & ~(rising >> row | falling >> size - 1 - row)
+        parent, queen = each_bit(choices)
+        owner, left = owner.take(parent), left.take(parent) ^ queen
+        rising = rising.take(parent) | queen << row
+        falling = falling.take(parent) | queen << size - 1 - row
+    lower, crossing = size - size // 2, size - 1 - size % 2
+    rising, falling = ((each ^ middle.take(owner)) >> lower for each in (rising, falling))
+    words = rising % (1 << crossing) | falling % (1 << crossing) << crossing
+    ends = np.cumsum(np.bincount(owner, minlength=len(sets)))
+    return np.split(words[np.argsort(owner.astype(np.uint32), kind="stable")], ends[:-1])
+
+
+def _disjoint_pairs(members: np.ndarray, suitors: np.ndarray) -> int:
+    if len(members) * len(suitors) <= _FEW_PAIRS:
+        return len(members) * len(suitors) - int(np.count_nonzero(members[:, None] & suitors))
+    chunks = max(1, -(-int(members.max()).bit_length() // 8))
+    values = _bytes_of(suitors)[:, :chunks].T.astype(np.intp, order="C")
+    found = 0
+    for first in range(0, len(members), _MEMBERS):
+        tables = _tables(members[first : first + _MEMBERS], chunks)
+        for start in range(0, len(suitors), _SUITORS):
+            some = values[:, start : start + _SUITORS]
+            disjoint = tables[0].take(some[0], axis=0)
+            for table, rows in zip(tables[1:], some[1:], strict=True):
+                disjoint &= table.take(rows, axis=0)
+            found += int(np.bitwise_count(disjoint).sum(dtype=np.uint32))
+    return found
+
+
+def _tables(members: np.ndarray, chunks: int) -> np.ndarray:
+    """(byte of a word, its value, words): a bit for each member disjoint from that value."""
+    lacking = np.zeros((8 * chunks + 1, len(members) + -len(members) % 64), np.uint8)
+    bits = np.unpackbits(_bytes_of(~members)[:, :chunks], axis=1, bitorder="little")
+    lacking[:-1, : len(members)], lacking[-1, : len(members)] = bits.T, 1
+    planes = np.packbits(lacking, axis=1).view(np.uint64)
+    tables = np.empty((chunks, 256, planes.shape[1]), np.uint64)
+    tables[:, 0] = planes[-1]
+    for bit in range(8):
+        tables[:, 1 << bit : 2 << bit] = tables[:, : 1 << bit] & planes[bit:-1:8, None]
+    return tables
+
+
+def _bytes_of(words: np.ndarray) -> np.ndarray:
+    return words.astype("<u8", copy=False).view(np.uint8).reshape(-1, 8)

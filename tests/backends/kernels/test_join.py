@@ -1,0 +1,69 @@
+"""The variants of the join agree with NumPy's, on whole lists of the largest boards too."""
+
+import numpy as np
+import pytest
+
+import equikern as ek
+from equikern.backends.kernels.device import KernelDevice
+from equikern.backends.kernels.queens import join
+from equikern.backends.kernels.queens.marks import crossing_diagonals, marks_of
+from equikern.backends.numpy import halves as on_numpy
+from equikern.core.queens import MAX_JOINED_SIZE, Halves
+from tests.backends.kernels.test_counter import UNUSED_CHUNKS, counter
+from tests.workloads.queens.known import SOLUTIONS
+
+VARIANTS = [{}, {"simd": False}, {"simd": False, "atomics": False}]
+
+
+def some_halves(size, count, density):
+    random, half = np.random.default_rng(size), size // 2
+    bits = np.uint32(1) << np.array([random.permutation(size) for _ in range(count)], np.uint32)
+    free = (random.random((size, size)) < density) @ (1 << np.arange(size))
+    free[half] = 2**size - 1
+    sets = (part.sum(axis=1, dtype=np.uint32) for part in (bits[:, :half], bits[:, -half:]))
+    return Halves(free.astype(np.uint32), *sets)
+
+
+@pytest.mark.parametrize(
+    ("size", "count", "density"), [(17, 9, 1), (18, 5, 1), (20, 2, 0.9), (23, 2, 0.7)]
+)
+def test_long_lists(kernel_device, size, count, density):
+    halves = some_halves(size, count, density)
+    wanted = on_numpy.join(halves)
+    assert wanted > 100
+    for options in VARIANTS:
+        with ek.use(kernel_device, **options):
+            assert counter().join(halves) == wanted
+
+
+@pytest.mark.parametrize("options", VARIANTS, ids=str)
+def test_any_geometry(kernel_device, options):
+    halves = some_halves(18, 3, 0.9)
+    for launch in ({"threads": 1}, {"threads": 77}, {"grid": (2, 3)}):
+        with ek.use(kernel_device, **options, **launch, work_group=(7, 5)):
+            assert counter().join(halves) == on_numpy.join(halves)
+
+
+def test_with_little_memory_it_lists_fewer_at_once(kernel_device, monkeypatch):
+    def empty(device, count, dtype, plainly=KernelDevice.empty):
+        if count * dtype.itemsize > 2**19 and dtype == np.uint32:
+            raise MemoryError
+        return plainly(device, count, dtype)
+
+    monkeypatch.setattr(KernelDevice, "empty", empty)
+    with ek.use(kernel_device, chunk=next(UNUSED_CHUNKS)):
+        assert ek.count_queens(14, method="join") == SOLUTIONS[14]
+
+
+def test_batches_hold_whole_pairs_and_at_least_one():
+    starts = np.cumsum([0, 1, 2, 3, 0, 50, 60, 0, 0, 4, 4, 1, 1])
+    batches = list(join._batches(starts, 10))
+    assert [first for first, _ in batches] + [12] == [0] + [end for _, end in batches]
+    assert all(starts[b] - starts[a] <= 10 or b - a == 2 for a, b in batches)
+
+
+@pytest.mark.parametrize("size", range(2, MAX_JOINED_SIZE + 1))
+def test_the_marks_fit_below_the_top_bit(size):
+    marks = marks_of(np.full(size, 2**size - 1), (size // 2 + 1) // 2)
+    assert marks.words.max() < 2**63
+    assert len(marks.reaches) == crossing_diagonals(size)
