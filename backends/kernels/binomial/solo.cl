@@ -1,5 +1,8 @@
 // Rolls back the time value with one thread an option, in vectors. A pass takes two steps, from
 // the even levels over the odd ones and back, and stores only the even.
+//
+// Nodes that are exercised have no time value, so they are left out: the row starts just below
+// those that have some, and grows downward as its lowest node comes to have some too.
 
 // What wraps round from the first lane meets the source of minus infinity above the window.
 typedef struct {
@@ -8,64 +11,112 @@ typedef struct {
     vector odd_source;   // one level up
 } Cell;
 
-FUNCTION void take_two_steps(GLOBAL Cell *cells, int depth, vector down, vector up) {
+// It goes downward, so that each source meets a value at its last use. That saves x86 a load.
+FUNCTION void take_two_steps(GLOBAL Cell *cells, i64 depth, vector down, vector up) {
     GLOBAL Cell *last = cells + depth - 1;
-    vector here = cells->time_value, wrapped = FROM_NEXT_LANE(here);
-    vector waiting = WAITING(down, last->time_value, up, wrapped, last->odd_source);
-    vector last_odd = OR_EXERCISE(waiting), odd_below = FROM_PREVIOUS_LANE(last_odd);
+    vector above = last->time_value, wrapped = FROM_NEXT_LANE(cells->time_value);
+    vector waiting = WAITING(down, above, up, wrapped, last->odd_source);
+    vector odd_above = OR_EXERCISE(waiting), lowest_odd = FROM_PREVIOUS_LANE(odd_above);
 #pragma unroll 2
-    for (GLOBAL Cell *cell = cells; cell < last; cell++) {
-        vector above = cell[1].time_value;
-        waiting = WAITING(down, here, up, above, cell->odd_source);
-        vector odd_above = OR_EXERCISE(waiting);
-        waiting = WAITING(down, odd_below, up, odd_above, cell->even_source);
-        cell->time_value = OR_EXERCISE(waiting);
-        here = above;
-        odd_below = odd_above;
+    for (i64 i = depth - 1; i > 0; i--) {
+        vector below = cells[i - 1].time_value;
+        waiting = WAITING(down, below, up, above, cells[i - 1].odd_source);
+        vector odd_below = OR_EXERCISE(waiting);
+        waiting = WAITING(down, odd_below, up, odd_above, cells[i].even_source);
+        cells[i].time_value = OR_EXERCISE(waiting);
+        above = below;
+        odd_above = odd_below;
     }
-    waiting = WAITING(down, odd_below, up, last_odd, last->even_source);
-    last->time_value = OR_EXERCISE(waiting);
+    waiting = WAITING(down, lowest_odd, up, odd_above, cells->even_source);
+    cells->time_value = OR_EXERCISE(waiting);
 }
 
+// As a Cell, for one node. They are kept from the top of the window down.
+typedef struct {
+    real time_value, even_source, odd_source;
+} Record;
+
+FUNCTION void fill_cells(GLOBAL const Record *records, int depth, GLOBAL Cell *cells) {
+    GLOBAL const Record *record = records + depth * LANES;
+    for (int lane = 0; lane < LANES; lane++) {
+        for (int i = 0; i < depth; i++) {
+            record--;
+            lanes_of(&cells[i].time_value)[lane] = record->time_value;
+            lanes_of(&cells[i].even_source)[lane] = record->even_source;
+            lanes_of(&cells[i].odd_source)[lane] = record->odd_source;
+        }
+    }
+}
+
+FUNCTION void save_time_values(GLOBAL Cell *cells, int depth, GLOBAL Record *records) {
+    GLOBAL Record *record = records + depth * LANES;
+    for (int lane = 0; lane < LANES; lane++)
+        for (int i = 0; i < depth; i++) (--record)->time_value = lanes_of(&cells[i].time_value)[lane];
+}
+
+// Whether no level from this one down has a time value at the start, or a source that could give it
+// one. With interest, what waiting gains only falls as the spot does, once the strike is far enough.
+FUNCTION int is_barren(int level, Record record, Lattice lattice, Step step, Kink kink) {
+    real log_spot = MULTIPLY_ADD((real)level, lattice.spread, lattice.log_moneyness);
+    int far = level < kink.level && log_spot < -strike_reach(lattice) - fabs(lattice.last_growth);
+    int earns = step.strike_loss > 0 && lattice.last_rate >= 0;
+    return far && earns && record.even_source < 0 && record.time_value == 0;
+}
+
+// Each thread has scratch for `max_depth` cells, and then for their records.
 KERNEL value_solo(VALUING_ARGUMENTS, GLOBAL const Window *windows, int smooth, int max_depth,
                   GLOBAL Cell *scratch) {
     FOR_EACH_ITEM(slot, count) {
         int row = ROW_IN_SLOT(slot);
         if (row < 0) continue;
-        GLOBAL Cell *cells = scratch + (i64)THREAD_IN_GRID * max_depth;
+        GLOBAL Cell *cells = scratch + (i64)THREAD_IN_GRID * 2 * max_depth;
+        GLOBAL Record *records = (GLOBAL Record *)(cells + max_depth);
         Lattice lattice = lattices[row];
         Window window = windows[row];
         Step step = step_of(lattice.spread, lattice.tilt, lattice.rate);
         Kink kink = kink_of(lattice, step, window);
-        int depth = (nodes_in(window) + LANES - 1) / LANES;
+        LastStep last = {0, 0};
+        if (smooth) last = last_step_of(lattice);
 
-        int left = steps - smooth;
-        LastStep last = last_step_of(lattice);
-        real below = 0;
-        for (int lane = 0; lane < LANES; lane++) {
-            for (int i = 0; i < depth; i++) {
-                int level = window.bottom + 2 * (lane * depth + i);
-                real source = source_at(level, lattice, step, window, kink);
-                real above =
-                    smooth ? first_time_value(level + (left & 1), lattice, last, window) : 0;
-                real carried = carried_in(below, above, step, left);
-                lanes_of(&cells[i].time_value)[lane] = before_passes(carried, source, left);
-                below = above;
-                lanes_of(&cells[i].even_source)[lane] = source;
-                source = source_at(level + 1, lattice, step, window, kink);
-                lanes_of(&cells[i].odd_source)[lane] = source;
-            }
+        int left = steps - smooth, nodes = nodes_in(window), top = window.bottom + 2 * (nodes - 1);
+        int held = 0, barren = 0;
+        real above = smooth ? first_time_value(top + (left & 1), lattice, last, window) : 0;
+        while (held % LANES || (held < nodes && !barren)) {
+            int level = top - 2 * held, under = level - 2 + (left & 1);
+            real below = smooth ? first_time_value(under, lattice, last, window) : 0;
+            Record record;
+            record.even_source = source_at(level, lattice, step, window, kink);
+            record.odd_source = source_at(level + 1, lattice, step, window, kink);
+            real carried = carried_in(below, above, step, left);
+            record.time_value = before_passes(carried, record.even_source, left);
+            barren = below == 0 && is_barren(level, record, lattice, step, kink);
+            records[held++] = record;
+            above = below;
         }
+        fill_cells(records, held / LANES, cells);
 
         real down_carried = 0, up_carried = 0;
-        for (int pass = 0; pass < left / 2; pass++) {
-            vector down = next_weight(step.down, &down_carried);
-            vector up = next_weight(step.up, &up_carried);
-            take_two_steps(cells, depth, down, up);
+        for (int passes = left / 2; passes > 0;) {
+            if (held < nodes && FIRST_LANE(cells->time_value) > 0) {
+                save_time_values(cells, held / LANES, records);
+                for (int lane = 0; lane < LANES; lane++, held++) {
+                    int level = top - 2 * held;
+                    Record record = {0, source_at(level, lattice, step, window, kink),
+                                     source_at(level + 1, lattice, step, window, kink)};
+                    records[held] = record;
+                }
+                fill_cells(records, held / LANES, cells);
+            }
+            real most = held < nodes ? 0 : INFINITY;
+            do {
+                vector down = next_weight(step.down, &down_carried);
+                vector up = next_weight(step.up, &up_carried);
+                take_two_steps(cells, held / LANES, down, up);
+            } while (--passes && !(FIRST_LANE(cells->time_value) > most));
         }
 
-        int root = -window.bottom / 2;
-        real time_value = lanes_of(&cells[root % depth].time_value)[root / depth];
+        int depth = held / LANES, root = held - 1 - top / 2;
+        real time_value = root < 0 ? 0 : lanes_of(&cells[root % depth].time_value)[root / depth];
         values[row] = value_at_root(lattice, time_value);
     }
 }

@@ -130,7 +130,7 @@ class Valuer:
             steps * nodes,
             launcher.group_size,
             (*leading, depth),
-            3 * depth * lanes,
+            6 * depth * lanes,
         )
 
     def _run(
