@@ -19,7 +19,7 @@ _FATAL_STATUSES = {214, 700, 702, 710, 714, 715, 716, 717, 718, 719}
 """After these (a bad address or instruction, a timeout, bad memory) the context never recovers."""
 _OUT_OF_MEMORY = 2
 _CUDA_ERRORS = (driver.CUDADriverError, runtime.CUDARuntimeError)
-_SMALL_BYTES = 4096
+_SMALL_BYTES = 2**16
 """Up to this, the driver's own staging of a copy is quicker than CuPy's pinned memory."""
 
 
@@ -104,7 +104,8 @@ class CudaDevice(KernelDevice):
         return find_extremes(self, arrays) if all(plain) else super().extremes(arrays)
 
     def upload(self, array: Array) -> Array:
-        return cupy.ascontiguousarray(self.asarray(array))
+        own = self.asarray(array)
+        return own if own.flags.c_contiguous else cupy.ascontiguousarray(own)
 
     def as_array(self, buffer: Array) -> Array:
         return buffer
@@ -113,7 +114,7 @@ class CudaDevice(KernelDevice):
         cupy.cuda.get_current_stream().synchronize()
 
     def _allocate(self, count: int, dtype: np.dtype) -> Array:
-        return cupy.empty(count, dtype)
+        return cupy.ndarray((count,), dtype)
 
     def _compile(self, program: Program) -> Any:
         module = cupy.cuda.Module()

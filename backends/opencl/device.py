@@ -78,7 +78,7 @@ class OpenCLKernel:
         self._device = device
         self._kernel = kernel
         self._arity = kernel.num_args
-        self._integers: dict[int, object] = {}
+        self._numbers: list[bytes | None] = [None] * self._arity
         """Those that are set already, by place: pyopencl is slow to set a number."""
         self._groups_seen: set[tuple[int, ...]] = set()
 
@@ -89,12 +89,12 @@ class OpenCLKernel:
         threads = tuple(size * groups for size, groups in zip(group, geometry.grid, strict=True))
         with self._device.lock:
             for place, argument in enumerate(arguments):
-                if isinstance(argument, OpenCLBuffer):
+                if type(argument) is OpenCLBuffer:
                     self._kernel.set_arg(place, argument.memory)
-                    self._integers.pop(place, None)
-                elif type(argument) is not np.int32 or self._integers.get(place) != argument:
-                    self._kernel.set_arg(place, cast(Any, argument))
-                    self._integers[place] = argument if type(argument) is np.int32 else None
+                    self._numbers[place] = None
+                elif self._numbers[place] != (content := bytes(cast(Any, argument).data)):
+                    self._kernel.set_arg(place, content)
+                    self._numbers[place] = content
             if group in self._groups_seen:
                 cl.enqueue_nd_range_kernel(queue, self._kernel, threads, group)
                 return
@@ -175,7 +175,7 @@ class OpenCLDevice(KernelDevice):
 
     def extremes(self, arrays: Sequence[Array]) -> np.ndarray:
         plain = (isinstance(a, OpenCLBuffer) and a.dtype == np.float64 for a in arrays)
-        many = len({a.size for a in arrays}) == 1 and arrays[0].size > _FEW
+        many = len({a.size for a in arrays}) == 1 and len(arrays) * arrays[0].size > _FEW
         if self.kind != "cpu" and many and all(plain):
             return find_extremes(arrays[0].device, arrays)
         return super().extremes(arrays)

@@ -19,6 +19,8 @@ from equikern.workloads.binomial.trees import STRIKE_CENTRED, move_of, usable_st
 MAX_MISS = 0.01
 _MAX_TILT = math.sqrt(MAX_MISS)
 _ROWS_NAMED = 5
+_FEW = 2**13
+"""Rows that the host judges in less time than a device takes to start its many passes."""
 _CERTAIN = 1e-9
 """A deviation below this is as good as none, and is lost in the rounding of p."""
 _FIXED_LEVELS = ("crr", "crr-log")
@@ -57,10 +59,19 @@ class CoarseRows:
     which that happens, to the count that such rows then need."""
 
     def add(self, contracts: Contracts, start: int, device: Device) -> None:
-        xp, steps = device.xp, contracts.steps
-        expiry, volatility = xp.asarray(contracts.expiry), xp.asarray(contracts.volatility)
+        few, steps = contracts.count <= _FEW, contracts.steps
+        xp = np if few else device.xp
+        expiry, volatility, rate, dividend_yield = (
+            device.to_host(column) if few else xp.asarray(column)
+            for column in (
+                contracts.expiry,
+                contracts.volatility,
+                contracts.rate,
+                contracts.dividend_yield,
+            )
+        )
         growth, deviation = xp.broadcast_arrays(
-            expiry * contracts.rate - expiry * contracts.dividend_yield,
+            rate * expiry - dividend_yield * expiry,
             volatility * xp.sqrt(expiry),
             xp.empty(contracts.count, dtype=bool),
         )[:2]
@@ -70,11 +81,10 @@ class CoarseRows:
         rows = xp.flatnonzero(coarse | ((switch >= steps) & (switch < MAX_STEPS)))
         if not rows.size:
             return
-        growth, deviation, coarse, switch = (
-            device.to_host(column[rows]) for column in (growth, deviation, coarse, switch)
-        )
+        found = (growth[rows], deviation[rows], coarse[rows], switch[rows], rows)
+        growth, deviation, coarse, switch, rows = found if few else map(device.to_host, found)
         self.count += int(coarse.sum())
-        named = device.to_host(rows)[coarse][: _ROWS_NAMED - len(self.first)]
+        named = rows[coarse][: _ROWS_NAMED - len(self.first)]
         self.first += (start + named).tolist()
         if coarse.any():
             self._enough = self._steps_for(

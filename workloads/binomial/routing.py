@@ -1,6 +1,7 @@
 """Has an engine price contracts once, each by the best way that the engine offers."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,10 +24,11 @@ _LEAST_FLOAT32_SPREAD = 2e-4
 
 
 def price_once(engine: Engine, contracts: Contracts) -> Array:
+    """The caller must `refuse_nan`, which waits for the device, so it may save some up."""
     xp, pricer = engine.device.xp, engine.implementation
     prices = pricer.price_contracts(contracts) if hasattr(pricer, "price_contracts") else None
     if prices is not None:
-        return _checked(engine.device, prices, (contracts.count,))
+        return _shaped(prices, (contracts.count,))
 
     def sweep(stretches: Stretches) -> Array:
         return _checked(engine.device, pricer.sweep(stretches), stretches.values.shape)
@@ -98,8 +100,16 @@ def _fits_a_grid(xp: Any, contracts: Contracts) -> Array:
 
 
 def _checked(device: Device, result: Array, shape: tuple[int, ...]) -> Array:
+    refuse_nan(device, [_shaped(result, shape)])
+    return result
+
+
+def _shaped(result: Array, shape: tuple[int, ...]) -> Array:
     if getattr(result, "shape", None) != shape:
         raise TypeError(f"its pricer did not return an array of {math.prod(shape)} values")
-    if math.isnan(device.extremes([result])[0, 0]):
-        raise ArithmeticError("its pricer returned NaN for a valid option")
     return result
+
+
+def refuse_nan(device: Device, results: Sequence[Array]) -> None:
+    if np.isnan(device.extremes(results)).any():
+        raise ArithmeticError("its pricer returned NaN for a valid option")

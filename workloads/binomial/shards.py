@@ -112,6 +112,7 @@ class PricingShard:
         contracts = method.contracts(columns, rows.stop - rows.start, batch.european)
         valuation = Valuation(engine, contracts, method.refine == "richardson")
         parts = self.task.compute(valuation, *quotes)
+        valuation.check()
         trees, extremes = self.task.trees_used(valuation, batch.extremes, parts)
         if batch.faults or might_be_coarse(extremes, method.tree, method.steps):
             coarse.add(trees, self.start + rows.start, engine.device)

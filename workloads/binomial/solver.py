@@ -90,7 +90,7 @@ def solve(valuation: Valuation, quotes: Array) -> list[Array]:
     started = valuation.each(_start, quotes, floor, rounding, min(sound, most / 2), fewest, *terms)
     problem, search = _split(started)
     for _ in range(_MAX_ROUNDS):
-        if not valuation.xp.any(search.unsolved):
+        if not valuation.device.to_host(search.unsolved).any():
             return [search.found, search.status]
         prices = valuation.price(volatility=search.guess, expiry=search.expiry)
         tolerance = _TOLERANCE[contracts.dtype]

@@ -8,10 +8,13 @@ from typing import Any
 from equikern.core.binomial import Contracts
 from equikern.core.devices import Array
 from equikern.core.engines import Engine
-from equikern.workloads.binomial.routing import price_once
+from equikern.workloads.binomial.routing import price_once, refuse_nan
 from equikern.workloads.binomial.terms import COLUMNS, Terms, price_bounds
 from equikern.workloads.binomial.timetable import dividends_due
 from equikern.workloads.binomial.trees import usable_steps
+
+_MOST_UNCHECKED = 12
+"""Arrays of prices. A check waits for the device, so one serves many."""
 
 
 class Valuation:
@@ -22,6 +25,7 @@ class Valuation:
         self.extrapolates = extrapolates
         self.device, self.xp = engine.device, engine.device.xp
         self._engine = engine
+        self._unchecked: list[Array] = []
 
     def each(self, function: Callable[..., Sequence[Array]], *arguments: Array) -> Sequence[Array]:
         """`function(xp, *arguments)`, which must be elementwise, in one pass if the engine can."""
@@ -50,7 +54,7 @@ class Valuation:
         """The prices by the call's own method, with some columns changed."""
         steps = self.contracts.steps
         if not (changes or self.extrapolates or "terms" in vars(self)):  # none are in place yet
-            return price_once(self._engine, self.contracts)
+            return self._price(self.contracts)
         fine = coarse = self.price_once(**changes)
         if not self.extrapolates:
             return fine
@@ -62,7 +66,19 @@ class Valuation:
     def price_once(self, **changes: Any) -> Array:
         """The prices on one tree, with some fields of the contracts changed."""
         columns = dict(zip(COLUMNS, self.terms, strict=False))
-        return price_once(self._engine, replace(self.contracts, **columns | changes))
+        return self._price(replace(self.contracts, **columns | changes))
+
+    def check(self) -> None:
+        """Raise if any price so far was NaN. It must follow the last."""
+        unchecked, self._unchecked = self._unchecked, []
+        if unchecked:
+            refuse_nan(self.device, unchecked)
+
+    def _price(self, contracts: Contracts) -> Array:
+        if len(self._unchecked) == _MOST_UNCHECKED:
+            self.check()
+        self._unchecked.append(price_once(self._engine, contracts))
+        return self._unchecked[-1]
 
 
 def _unchanged(xp: Any, *columns: Array) -> Sequence[Array]:

@@ -37,6 +37,7 @@ KERNEL build_lattices(CONTRACT_ARGUMENTS, ROUTING_ARGUMENTS) {
         Option option = option_at(CONTRACTS, row);
         if (option.expiry == 0) {
             routes[row] = ROUTE_EUROPEAN;
+            windows[row] = empty_window();
             values[row] = price_of(option, option.spot, 0);
             continue;
         }

@@ -49,13 +49,16 @@ FUNCTION Window window_of(Lattice lattice, int steps) {
 // A route is ROUTE_EUROPEAN, ROUTE_GRID, ROUTE_DRIFTING, or the tiles that cover the window.
 FUNCTION int route_of(Lattice lattice, int steps, GLOBAL Window *chosen) {
     int kind = (int)lattice.kind, otherwise = kind == AMERICAN ? ROUTE_DRIFTING : ROUTE_GRID;
+    *chosen = empty_window();
     if (kind == EUROPEAN) return ROUTE_EUROPEAN;
     if (kind == EVENTFUL || lattice.drift != 0 || lattice.spread > MAX_STATIONARY_SPREAD ||
         fabs(2 * lattice.tilt) * sqrt((real)steps) > MAX_MEAN_TRAVEL)
         return otherwise;
-    Window window = *chosen = window_of(lattice, steps);
+    Window window = window_of(lattice, steps);
     int tiles = (nodes_in(window) + TILE - 1) / TILE;
-    return tiles < ROUTE_GRID ? tiles : otherwise;
+    if (tiles >= ROUTE_GRID) return otherwise;
+    *chosen = window;
+    return tiles;
 }
 
 // The arguments that a kernel which chooses routes ends with. It values European options at once.

@@ -68,7 +68,7 @@ KERNEL value_solo(VALUING_ARGUMENTS, GLOBAL const Window *windows, int smooth, i
                   GLOBAL Cell *scratch) {
     FOR_EACH_ITEM(slot, count) {
         int row = ROW_IN_SLOT(slot);
-        if (row < 0) continue;
+        if (row < 0 || is_empty(windows[row])) continue;
         GLOBAL Cell *cells = scratch + (i64)THREAD_IN_GRID * 2 * max_depth;
         GLOBAL Record *records = (GLOBAL Record *)(cells + max_depth);
         Lattice lattice = lattices[row];

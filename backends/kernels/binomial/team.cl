@@ -12,9 +12,10 @@ KERNEL value_team(VALUING_ARGUMENTS, GLOBAL const Window *windows, int smooth, i
     for (int base = GROUP_IN_GRID * seat.teams_in_group; base < count;
          base += GRID_SIZE * seat.teams_in_group) {
         int row = seat.team < 0 ? -1 : ROW_IN_SLOT(base + seat.team);
-        Lattice lattice = lattice_or_idle(lattices, row);
-        Window window = {0, -1};
+        Window window = empty_window();
         if (row >= 0) window = windows[row];
+        if (is_empty(window)) row = -1;
+        Lattice lattice = lattice_or_idle(lattices, row);
         Step step = step_of(lattice.spread, lattice.tilt, lattice.rate);
         Kink kink = kink_of(lattice, step, window);
         int lowest = window.bottom + 2 * TILE * seat.place;

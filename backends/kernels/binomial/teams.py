@@ -31,14 +31,18 @@ class Teams:
 
 
 def sort_by_size(
-    sizes: np.ndarray, capabilities: Capabilities, kind: str
+    sizes: np.ndarray, capabilities: Capabilities, kind: str, skips: bool = False
 ) -> Iterator[tuple[int, np.ndarray | None]]:
     """Groups of options of like size: the largest of each, and a mask of it, or None for all.
 
-    The widest come first. Each has all that are too wide for the next; those of size 0 are in none.
+    The widest come first. Each has all that are too wide for the next; those of size 0 are in none,
+    unless the kernel `skips` them and that costs less than a list.
     """
-    least, most = int(sizes.min()), int(sizes.max())
+    most, costly = int(sizes.max()), _TILES_PER_GROUP.get(kind, _TILES_PER_GROUP["gpu"])
     if not most:
+        return
+    if skips and most <= _MAX_WARP_TEAM and most * len(sizes) <= costly:
+        yield most, None
         return
     usual = _SOLO_SIZES if capabilities.simd else _TEAM_SIZES
     ends = (0, *(end for end in usual if end < most), most)
@@ -51,9 +55,9 @@ def sort_by_size(
         room = tops[-1] if capabilities.simd else next((n for n in usual if n >= tops[-1]), most)
         idle += count * (room - end)
         slower_kind = tops[-1] > _MAX_WARP_TEAM and count
-        if slower_kind or idle > _TILES_PER_GROUP.get(kind, _TILES_PER_GROUP["gpu"]):
+        if slower_kind or idle > costly:
             tops, idle = [*tops, end], 0
-    if least and len(tops) == 1:
+    if len(tops) == 1 and (idle + int(counts[0]) * most <= costly if skips else sizes.min()):
         yield most, None
         return
     for high, below in itertools.pairwise((*tops, 0)):

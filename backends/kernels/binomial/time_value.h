@@ -15,6 +15,13 @@ typedef struct {
     int top;
 } Window;
 
+// An option that takes another route has an empty window, and the kernels pass it over.
+FUNCTION Window empty_window(void) {
+    Window window = {0, -1};
+    return window;
+}
+FUNCTION int is_empty(Window window) { return window.top < window.bottom; }
+
 // The even levels that a kernel must hold, so that the odd level above the last is outside.
 FUNCTION int nodes_in(Window window) { return (window.top - window.bottom + 3) / 2; }
 

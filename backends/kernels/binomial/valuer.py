@@ -107,7 +107,7 @@ class Valuer:
             yield widest, routes == widest
         if widest != ROUTE_EUROPEAN:
             tiles = routes if widest < ROUTE_GRID else routes * (routes < ROUTE_GRID)
-            yield from sort_by_size(tiles, self._capabilities, self._device.kind)
+            yield from sort_by_size(tiles, self._capabilities, self._device.kind, skips=True)
 
     def _plan(self, route: int, steps: int, leading: tuple[object, ...]) -> Plan:
         launcher, real = self._launcher, self._real
@@ -155,7 +155,8 @@ class Valuer:
         def launch(first: int, size: int) -> None:
             leading = (lattices, *listing, first, size, steps, values)
             launcher.launch(plan.kernel, -(-size // per_group), *leading, *arguments)
-            device.finish()
+            if size < count:
+                device.finish()
 
         least = launcher.side_by_side(per_group)
         self._paces[plan.kernel].run(launch, count, plan.nodes_each, least, most)
