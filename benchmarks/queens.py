@@ -1,15 +1,19 @@
-"""Times `ek.count_queens` on every device here, beside a plain C search or a peer.
+"""Times `ek.count_queens` on every device here, by each method, beside its peers.
 
-    python benchmarks/queens.py [--only gpu] [--peer "PROGRAM {n} ..."]
+    python benchmarks/queens.py [--only gpu] [--cpu-peer "PROGRAM{n} 1"] [--gpu-peer "PROGRAM {n}"]
 
 Each figure is the median of warm calls, task generation included. The baseline needs `cc`.
+A peer prints its count, and last its own time, in s or ms.
 """
 
 import argparse
 import ctypes
+import itertools
+import math
 import re
 import shlex
 import shutil
+import statistics
 import subprocess
 import tempfile
 import time
@@ -20,8 +24,10 @@ from reduce import table
 
 import equikern as ek
 
-CPU_SIZES, GPU_SIZES, PEER_SIZES = range(14, 18), range(16, 22), (19, 20)
-LARGEST = {"numpy": 15, "no local memory": 19, "neither": 19}
+CPU_SIZES, GPU_SIZES = range(15, 19), range(16, 22)
+CPU_PEER_SIZES, GPU_PEER_SIZES = (16, 17, 18), (19, 20)
+METHODS = ("search", "join")
+LARGEST = {"plain C": 17, "numpy": 16, "no local memory": 19, "neither": 19}
 """For the slow paths."""
 VARIANTS = {
     "no atomics": {"atomics": False},
@@ -43,52 +49,63 @@ def baseline():
     return count
 
 
-def ours(device, size, **options):
+def ours(device, size, method, **options):
     def run():
         with ek.use(device, **options):
-            return ek.count_queens(size)
+            return ek.count_queens(size, method=method)
 
     return run
 
 
-def on_cpu(devices, sizes):
+def time_peer(command, size):
+    """The seconds that it reports, and all that it printed."""
+    output = subprocess.check_output(shlex.split(command.format(n=size)), text=True)
+    figure, milli = re.findall(r"([\d.]+) ?(m?)s\b", output)[-1]
+    return float(figure) / (1000 if milli else 1), output
+
+
+def on_cpu(devices, sizes, peer):
     plain, rows = baseline(), {}
     for size in sizes:
-        paths = {"plain C": lambda size=size: plain(size)} if plain else {}
-        paths |= {name: ours(name, size) for name in devices if size <= LARGEST.get(name, size)}
-        raced = race(paths, time.process_time, 3)
-        assert len({count for _, count in raced.values()}) == 1
-        for name, (seconds, _) in raced.items():
-            gain = f" ({raced['plain C'][0] / seconds:.3g}x)" if plain and name in devices else ""
+        paths, reports = {}, []
+        if plain and size <= LARGEST["plain C"]:
+            paths["plain C"] = lambda size=size: plain(size)
+        for device in (device for device in devices if size <= LARGEST.get(device, size)):
+            paths |= {f"{device}, {method}": ours(device, size, method) for method in METHODS}
+        if peer and size in CPU_PEER_SIZES:
+            paths["the peer"] = lambda size=size, to=reports: to.append(time_peer(peer, size))
+        raced = race(paths, time.process_time, 3 if size > 16 else 5)
+        (count,) = {count for name, (_, count) in raced.items() if name != "the peer"}
+        times = {name: seconds for name, (seconds, _) in raced.items()}
+        if reports:
+            assert all(str(count) in output for _, output in reports)
+            times["the peer"] = statistics.median(seconds for seconds, _ in reports[1:])
+        for name, seconds in times.items():
+            gain = f" ({times['plain C'] / seconds:.3g}x)" if "plain C" in times else ""
             rows.setdefault(name, {})[f"N = {size}"] = f"{seconds:.3g}{gain}"
     table("CPU seconds, over all cores", rows)
-
-
-def time_peer(command, size, count):
-    """The milliseconds that it reports, as seconds."""
-    output = subprocess.check_output(shlex.split(command.format(n=size)), text=True)
-    assert str(count) in output
-    return float(re.findall(r"([\d.]+) ?ms", output)[-1]) / 1000
 
 
 def on_gpu(devices, sizes, peer):
     rows, counts = {}, {}
     variants = [(device, "", {}) for device in devices]
     variants += [(devices[0], *variant) for variant in VARIANTS.items()]
-    for device, name, options in variants:
-        for size in (size for size in sizes if size <= LARGEST.get(name, size)):
-            path = {"": ours(device, size, **options)}
-            ((seconds, count),) = race(
-                path, time.perf_counter, 1 if size > 20 or name else 5
-            ).values()
+    for (device, name, options), method in itertools.product(variants, METHODS):
+        largest = LARGEST.get("neither" if name and method == "join" else name, math.inf)
+        for size in (size for size in sizes if size <= largest):
+            path = {"": ours(device, size, method, **options)}
+            rounds = 1 if size > 20 or name else 5
+            ((seconds, count),) = race(path, time.perf_counter, rounds).values()
             assert counts.setdefault(size, count) == count
-            label = f"`{device}`, {name}" if name else f"`{device}`"
+            label = ", ".join(filter(None, (f"`{device}`", method, name)))
             rows.setdefault(label, {})[f"N = {size}"] = f"{seconds:.3g}"
     table("seconds", rows)
     if peer:
-        start_up = min(time_peer(peer, 10, ek.count_queens(10)) for _ in range(2))
-        times = {n: time_peer(peer, n, counts[n]) - start_up for n in PEER_SIZES if n in counts}
-        cells = {f"N = {n}": f"{seconds:.3g}" for n, seconds in times.items()}
+        start_up, cells = min(time_peer(peer, 10)[0] for _ in range(2)), {}
+        for size in (size for size in GPU_PEER_SIZES if size in counts):
+            seconds, output = time_peer(peer, size)
+            assert str(counts[size]) in output
+            cells[f"N = {size}"] = f"{seconds - start_up:.3g}"
         table("seconds", {f"the peer, less {start_up:.2f} of start-up": cells})
 
 
@@ -96,14 +113,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", choices=["cpu", "gpu"])
     parser.add_argument("--size", type=int, action="append", help="in place of the usual ones")
-    parser.add_argument("--peer", help="a GPU solver's command. It prints its count, and its ms")
+    parser.add_argument("--cpu-peer", help="a solver's command, for one thread")
+    parser.add_argument("--gpu-peer", help="a GPU solver's command")
     settings = parser.parse_args()
     names = [device.name for device in ek.devices() if device.available]
     gpus = [name for name in names if name in ("cuda:0", "opencl:gpu")]
     if settings.only != "gpu":
-        on_cpu([n for n in names if n in ("numpy", "opencl:cpu")], settings.size or CPU_SIZES)
+        cpus = [name for name in names if name in ("numpy", "opencl:cpu")]
+        on_cpu(cpus, settings.size or CPU_SIZES, settings.cpu_peer)
     if settings.only != "cpu" and gpus:
-        on_gpu(gpus, settings.size or GPU_SIZES, settings.peer)
+        on_gpu(gpus, settings.size or GPU_SIZES, settings.gpu_peer)
 
 
 if __name__ == "__main__":
