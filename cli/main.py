@@ -6,6 +6,7 @@ import warnings
 
 import typer
 
+from equikern.cli.bench.command import bench
 from equikern.cli.check import check
 from equikern.cli.devices import devices
 from equikern.cli.implied import implied
@@ -31,6 +32,7 @@ app.command()(reduce)
 app.command(context_settings={"ignore_unknown_options": True})(queens)
 app.command()(devices)
 app.command()(check)
+app.command()(bench)
 app.command("new-plugin")(new_plugin)
 
 

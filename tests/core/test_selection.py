@@ -135,7 +135,8 @@ def test_auto_never_lowers_the_precision(install, configure):
         ek.price(**PUT)
 
 
-def test_one_option_stays_on_numpy_and_a_batch_does_not(kernel_device):
+def test_one_option_takes_a_device_only_if_it_need_not_compile(kernel_device):
     ek.price(**PUT, backend=kernel_device)
-    assert chosen() == "numpy"
+    assert chosen() != "numpy"
+    assert chosen(batch=PUT | {"dividends": [(0.5, 1)]}) == "numpy"
     assert chosen(batch=standard_batch(20_000)) != "numpy"

@@ -66,8 +66,6 @@ class KernelPricer:
         seconds = job.rollbacks * (
             _CALL_SECONDS + job.count * (_ROW_SECONDS + nodes / speed / units)
         )
-        if job.count <= 1:  # even a warm device may have to compile for this option's route
-            return Estimate(seconds, math.inf)
         real = np.dtype(np.float64 if job.float64 else np.float32)
         warm = device.has_compiled(main_program(real, capabilities.simd, capabilities.float64))
         warm &= (
@@ -75,6 +73,9 @@ class KernelPricer:
             or not capabilities.float64
             or device.has_compiled(grid_program(real, capabilities.simd))
         )
+        if job.count <= 1:  # it must not wait for a sweep's kernels, or for fused arithmetic
+            usual = job.plain and (job.rollbacks == 1 or capabilities.simd)
+            return Estimate(seconds, 0.0 if warm and usual else math.inf)
         return Estimate(seconds, 0.0 if warm else _COMPILE_SECONDS)
 
     def roll_back(self, lattices: Lattices) -> Array:

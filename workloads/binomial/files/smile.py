@@ -1,13 +1,11 @@
 """Draws implied volatility against strike, with a line for each expiry."""
 
 import math
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
-from equikern.core.errors import InputError
-from equikern.core.files import whole_file
+from equikern.core.pictures import Picture
 from equikern.tables.texts import printable
 from equikern.workloads.binomial.files.reader import Terms
 from equikern.workloads.binomial.files.times import date_of
@@ -15,17 +13,12 @@ from equikern.workloads.binomial.files.times import date_of
 MAX_POINTS = 100_000
 MAX_LINES = 60
 
-_KINDS = ("png", "svg", "pdf")
 _LEGEND_ROWS = 20
 
 
 class Smile:
     def __init__(self, path: Path) -> None:
-        self._path, self._kind = path, path.suffix.lower().removeprefix(".")
-        if self._kind not in _KINDS:
-            raise InputError(f"cannot tell the format of {path}", "Use .png, .svg or .pdf.")
-        if find_spec("matplotlib") is None:
-            raise InputError("--plot needs matplotlib", "Install the extra: equikern[plot].")
+        self._picture = Picture(path)
         self._points = np.empty((0, 6))
         """Rows of: expiry, whether it is a day, strike, whether in the money, volatility, spot."""
         self._offered = 0
@@ -47,7 +40,7 @@ class Smile:
         from matplotlib.figure import Figure
 
         if not self._offered:
-            return [f"no row has a volatility, so {self._path} was not drawn"]
+            return [f"no row has a volatility, so {self._picture.path} was not drawn"]
         _, first = np.unique(self._points[:, :4], axis=0, return_index=True)
         points = self._points[first]
         points = points[np.unique(points[:, :3], axis=0, return_index=True)[1]]
@@ -70,8 +63,7 @@ class Smile:
         axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
         axes.grid(alpha=0.3)
         figure.legend(title="expiry", loc="outside right upper", ncols=columns, fontsize="small")
-        with whole_file(self._path) as stream:
-            figure.savefig(stream, format=self._kind, dpi=130)
+        self._picture.save(figure)
 
         spots = self._points[:, 5]
         doubts = {

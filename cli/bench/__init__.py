@@ -1,0 +1,1 @@
+"""`equikern bench`: its jobs, their baselines, the timing and the chart."""

@@ -1,0 +1,40 @@
+"""What one would write in plain NumPy, to be timed beside equikern."""
+
+import numpy as np
+
+
+def american_puts(
+    spot: float,
+    strike: np.ndarray,
+    expiry: np.ndarray,
+    rate: np.ndarray,
+    volatility: np.ndarray,
+    steps: int,
+) -> np.ndarray:
+    """The textbook's whole tree, for all options at once."""
+    dt = expiry / steps
+    up, discount = np.exp(volatility * np.sqrt(dt)), np.exp(-rate * dt)
+    chance = (1 / discount - 1 / up) / (up - 1 / up)
+    paid = strike - spot * up ** np.arange(-steps, steps + 1)[:, None]
+    values = np.maximum(paid[::2], 0)
+    for back in range(1, steps + 1):
+        waiting = discount * chance * values[1:] + discount * (1 - chance) * values[:-1]
+        values = np.maximum(waiting, paid[back:-back:2])
+    prices: np.ndarray = values[0]
+    return prices
+
+
+def queens(size: int) -> int:
+    """A bitmask search, a row at a time, for each square of the first row and its mirror image."""
+    found, queens = 0, np.uint32(1) << np.arange(size, dtype=np.uint32)
+    for first in range((size + 1) // 2):
+        columns: np.ndarray = np.array([1 << first], np.uint32)
+        rising = falling = columns
+        for _ in range(size - 1):
+            rising, falling = rising << 1, falling >> 1
+            board, column = np.nonzero((columns | rising | falling)[:, None] & queens == 0)
+            columns, rising, falling = (
+                taken[board] | queens[column] for taken in (columns, rising, falling)
+            )
+        found += len(columns) * (1 if 2 * first + 1 == size else 2)
+    return found

@@ -1,0 +1,83 @@
+"""`equikern bench`."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import pyarrow as pa
+import typer
+
+from equikern.cli.bench.chart import draw
+from equikern.cli.bench.jobs import LADDERS
+from equikern.cli.bench.timing import AUTO, BASELINE, Row, measure
+from equikern.cli.flags import FormatOption, OutOption
+from equikern.cli.output import Output, check_distinct, check_writable
+from equikern.cli.terminal import note
+from equikern.core import inventory
+from equikern.core.context import current_setting
+from equikern.core.errors import InputError, Unsupported, suggest
+from equikern.core.pictures import Picture
+from equikern.core.selection import matching_devices
+
+
+def bench(
+    backend: Annotated[
+        str | None, typer.Option(help="Only this backend or device; or several: A,B.")
+    ] = None,
+    workload: Annotated[str | None, typer.Option(help="Only binomial, reduce or queens.")] = None,
+    seconds: Annotated[
+        float, typer.Option(help="A device stops before a job that would take longer.")
+    ] = 3.0,
+    cold: Annotated[
+        bool, typer.Option("--cold", help="Time the first call of a new process.")
+    ] = False,
+    plot: Annotated[Path | None, typer.Option(help="Draw a chart: .png, .svg or .pdf.")] = None,
+    out: OutOption = None,
+    form: FormatOption = None,
+) -> None:
+    """Time each workload on each device, from tiny jobs to large, beside a baseline and `auto`."""
+    if workload not in (None, *LADDERS):
+        raise InputError(f"unknown workload {workload!r}", suggest(str(workload), LADDERS))
+    if not 0 <= seconds < math.inf:
+        raise InputError(f"--seconds is {seconds}", "Give a finite number, 0 or more.")
+    output, picture = Output(form, out), Picture(plot) if plot else None
+    if plot:
+        check_writable(plot)
+        check_distinct("--plot", plot, out)
+    devices = _devices(backend)
+    rows: list[Row] = []
+    for name in [workload] if workload else LADDERS:
+        able = [device.name for device in devices if name in device.workloads]
+        note(f"timing {name} on {', '.join(able)}" if able else f"no device runs {name}")
+        rows += measure(name, able, seconds, auto=backend in (None, AUTO), cold=cold)
+    if not rows:
+        raise Unsupported("nothing could be timed", "Run `equikern devices` to see why.")
+    paths = list(dict.fromkeys(name for row in rows for name in row.seconds))
+    output.emit(pa.Table.from_pylist([_record(row, paths) for row in rows]), exact=True)
+    if picture:
+        draw(rows, picture)
+
+
+def _devices(backend: str | None) -> list[inventory.DeviceInfo]:
+    setting = current_setting(backend or AUTO)
+    wanted = None
+    if setting.backend != AUTO:
+        wanted = {d.name for name in setting.team for d in matching_devices(setting.only(name))}
+    found = [d for d in inventory.devices() if d.available and (not wanted or d.name in wanted)]
+    for device in found:
+        note(f"{device.name}: {device.description}")
+    return found
+
+
+def _record(row: Row, paths: list[str]) -> dict[str, object]:
+    """Times are in milliseconds."""
+
+    def shown(name: str, unit: float) -> float | None:
+        return float(f"{row.seconds[name] / unit:.3g}") if name in row.seconds else None
+
+    record: dict[str, object] = {"workload": row.workload, "size": row.size}
+    record |= {f"{name} ms": shown(name, 1e-3) for name in paths}
+    record["speedup"] = shown(BASELINE, row.best)
+    return record | (
+        {"auto took": row.choice, "auto/best": shown(AUTO, row.best)} if row.choice else {}
+    )
