@@ -7,7 +7,7 @@ import numpy as np
 from equikern.core.jobs import Estimate
 from equikern.core.reduce import Block, ReductionJob, needs_of
 
-_CALL_SECONDS = 1e-4
+_CALL_SECONDS = 2.5e-4
 _SECONDS_EACH = {"nonzero": 1e-9, "total": 3e-9, "squares": 2e-8, "extremes": 1e-9, "product": 6e-9}
 _FOLD_SECONDS_EACH = 3e-9
 _KEY_SECONDS_EACH = 1e-8

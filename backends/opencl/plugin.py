@@ -14,7 +14,7 @@ class OpenCLBackend(Backend):
     name = "opencl"
 
     def startup_seconds(self) -> float:
-        return 0.4 if trust.probed_before() else 3.0
+        return 0.2 if trust.probed_before() else 3.0
 
     def recognises(self, array: object) -> bool:
         arrays = sys.modules.get("pyopencl.array")

@@ -13,9 +13,10 @@ from equikern.cli.terminal import note
 from equikern.core.errors import EquikernError
 
 BASELINE, AUTO = "baseline", "auto"
-_ROUNDS = 15
+_TURNS, _CALLS_A_TURN = 3, 9
+"""The first calls of a turn find the caches full of another path, and a GPU asleep."""
 _PATIENCE = 0.25
-"""A path gets no further round once it has taken this share of the time allowed for a call."""
+"""A path gets no further call once it has taken this share of the time allowed for a call."""
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,9 @@ def _warms_up(job: Job, device: str) -> bool:
 
 
 def _medians(paths: Mapping[str, Callable[[], object]], patience: float) -> dict[str, float]:
-    """They take turns, to share the machine's moods, in runs of three, to be warm."""
+    """They take turns, to share the machine's moods."""
     times: dict[str, list[float]] = {name: [] for name in paths}
-    for name in [name for _ in range(_ROUNDS // 3) for name in paths for _ in range(3)]:
+    for name in [name for _ in range(_TURNS) for name in paths for _ in range(_CALLS_A_TURN)]:
         if not times[name] or sum(times[name]) < patience:
             times[name].append(_timed(paths[name]))
     return {name: statistics.median(each) for name, each in times.items()}

@@ -34,7 +34,7 @@ _CONTRACT_ARRAYS = (
 
 _CONSTANTS_KEPT = 64
 """Columns of one entry, each of which takes as long to copy as many thousands do."""
-_COMPILE_SECONDS = 0.5
+_COMPILE_SECONDS = 0.1
 """With the driver's cache warm, as it is on all but the first run."""
 _CALL_SECONDS = 5e-4
 _ROW_SECONDS = 1e-8

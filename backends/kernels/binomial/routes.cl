@@ -4,7 +4,7 @@
 // A path matters only if it leaves the window and is then at a level whose source is positive.
 // Usually those lie next to the strike. By the reflection principle such a detour is rare enough
 // once the edge is half the usual distance away, so the window is half as wide as a band that
-// holds every likely path. docs/pricing.md has the bound.
+// holds every likely path. docs/method.md has the bound.
 
 // The error allowed at each edge, in strikes: about a twentieth of the stated tolerance.
 #define EDGE_ERROR REAL(REAL_BYTES == 8 ? 5e-12f : 1e-7f)

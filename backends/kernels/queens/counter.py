@@ -15,7 +15,8 @@ from equikern.core.options import Options
 from equikern.core.queens import Boards, Halves, QueensJob
 
 _CALL_SECONDS = 3e-3
-_COMPILE_SECONDS = 1.0
+_COMPILE_SECONDS = 0.1
+"""With the driver's cache warm, as it is on all but the first run."""
 _SECONDS_EACH = {"vectors": 1.5e-9, "cpu": 1e-8, "gpu": 1.6e-7, "gpu, private": 1.6e-6}
 """For a placement in one thread of a busy device."""
 _JOIN_SECONDS = {

@@ -22,11 +22,15 @@ from equikern.core.reduce import MAX_LENGTH, Block, Keyed, ReductionJob, Tally, 
 
 _WORD = np.dtype(np.int64)
 
-_COMPILE_SECONDS = 0.3
+_COMPILE_SECONDS = 0.1
 """With the driver's cache warm, as it is on all but the first run."""
 _CALL_SECONDS = 3e-4
 _SECONDS_EACH = {"quick": 8e-10, "exact": 6e-9}
 """For a value, on one core of a CPU."""
+_WAKE_SECONDS = 2e-5
+"""For each core of a CPU."""
+_COPY_SECONDS = 2.5e-10
+"""For a byte, from the host to a GPU."""
 
 
 class KernelReducer(ABC):
@@ -43,13 +47,14 @@ class KernelReducer(ABC):
     def estimate(self, job: ReductionJob) -> Estimate:
         device = self._own.device
         quick = self._capabilities.float64 and not (job.keyed or "prod" in job.statistics)
-        each = _SECONDS_EACH["quick" if quick else "exact"] / device.hardware.compute_units
-        seconds = _CALL_SECONDS + job.count * each
-        if device.kind != "cpu" and not job.resident:  # the copy takes longer than a CPU's work
-            return Estimate(seconds, float("inf"))
-        return Estimate(
-            seconds, 0.0 if (job.dtype, job.statistics) in self._met else _COMPILE_SECONDS
-        )
+        units = device.hardware.compute_units
+        seconds = _CALL_SECONDS + job.count * _SECONDS_EACH["quick" if quick else "exact"] / units
+        setup = _COMPILE_SECONDS
+        if device.kind == "cpu":
+            seconds += units * _WAKE_SECONDS
+        elif not job.resident:  # the copy leaves too small a gain to compile for
+            seconds, setup = seconds + job.count * job.dtype.itemsize * _COPY_SECONDS, float("inf")
+        return Estimate(seconds, 0.0 if (job.dtype, job.statistics) in self._met else setup)
 
     def add(self, integers: Array) -> Array:
         tally = self.tally(Block(values=integers, statistics=("sum",), dtypes=(_WORD,)))
