@@ -21,7 +21,7 @@ class CudaBackend(Backend):
     name = "cuda"
 
     def startup_seconds(self) -> float:
-        return 0.3 if "cupy" in sys.modules else 1.5
+        return 0.3 if "cupy" in sys.modules else 0.5
 
     def recognises(self, array: object) -> bool:
         where = getattr(array, "__dlpack_device__", None)

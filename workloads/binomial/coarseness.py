@@ -58,8 +58,9 @@ class CoarseRows:
     """More steps take some rows off the tree that follows the forward. From each step count at
     which that happens, to the count that such rows then need."""
 
-    def add(self, contracts: Contracts, start: int, device: Device) -> None:
-        few, steps = contracts.count <= _FEW, contracts.steps
+    def add(self, contracts: Contracts, start: int, device: Device, resident: bool) -> None:
+        """Data that was `resident` on a device when the call began stays there."""
+        few, steps = contracts.count <= _FEW and not resident, contracts.steps
         xp = np if few else device.xp
         expiry, volatility, rate, dividend_yield = (
             device.to_host(column) if few else xp.asarray(column)

@@ -115,7 +115,7 @@ class PricingShard:
         valuation.check()
         trees, extremes = self.task.trees_used(valuation, batch.extremes, parts)
         if batch.faults or might_be_coarse(extremes, method.tree, method.steps):
-            coarse.add(trees, self.start + rows.start, engine.device)
+            coarse.add(trees, self.start + rows.start, engine.device, bool(batch.residence.device))
         return parts
 
 

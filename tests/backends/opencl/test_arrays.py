@@ -1,5 +1,7 @@
 """pyopencl arrays go in, and come back on their device."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -9,15 +11,21 @@ from tests.executors import Shuffling
 from tests.samples import PUT, assert_close
 
 
+@functools.cache
+def context_of(name):
+    """A user's own. One serves all tests, since a GPU has room for only so many."""
+    import pyopencl as cl
+
+    devices = registry.current()[1].devices("opencl")
+    return cl.Context([next(d.handle for d in devices if d.name == name)])
+
+
 @pytest.fixture
 def to_device(opencl_device):
     import pyopencl as cl
     import pyopencl.array
 
-    devices = registry.current()[1].devices("opencl")
-    queue = cl.CommandQueue(
-        cl.Context([next(d.handle for d in devices if d.name == opencl_device)])
-    )
+    queue = cl.CommandQueue(context_of(opencl_device))
     return lambda array: pyopencl.array.to_device(queue, array)
 
 
