@@ -21,7 +21,7 @@ from equikern.core.shards import Chunks
 from equikern.workloads.queens.crosses import Family
 from equikern.workloads.queens.halves import Deals
 from equikern.workloads.queens.puzzle import has_room
-from equikern.workloads.queens.searching import Searching, checked_count
+from equikern.workloads.queens.searching import SearchPlan, checked_count
 from equikern.workloads.queens.tasks import WHOLE, Split
 
 _MOST_SHRINKING = 8
@@ -29,7 +29,7 @@ _MOST_SHRINKING = 8
 
 
 @dataclass(frozen=True)
-class Joining:
+class JoinPlan:
     job: QueensJob
     deals: Deals
     insists: bool
@@ -44,11 +44,11 @@ class Joining:
         """After each step, the place reached and the solutions since the step before."""
         deals, total = self.deals, len(self.deals.halves)
         joins = hasattr(engine.implementation, "join")
-        if self.insists and not joins:
-            raise Unsupported(
-                f"{engine.device.name} cannot join half boards",
-                "Leave out the method, or name another backend.",
-            )
+        if not joins:
+            lack = f"{engine.device.name} cannot join half boards"
+            if self.insists:
+                raise Unsupported(lack, "Leave out the method, or name another backend.")
+            warn(BackendWarning(f"{lack}, so it searches its share of the join"))
         estimate = engine.assess(self.job) if joins else None
         guess = (
             LAUNCH_SECONDS * self.job.pairs / estimate.seconds
@@ -90,5 +90,5 @@ class Joining:
         if not (boards := Boards(rows, free)[has_room(free)]):
             return 0
         split = Split(MAX_OPEN_ROWS, (0, WHOLE))
-        search = Searching(replace(self.job, method="search"), [Family(boards, 1)], split)
+        search = SearchPlan(replace(self.job, method="search"), [Family(boards, 1)], split)
         return sum(found for _, found in search.count_places(engine, range(WHOLE)))

@@ -10,13 +10,13 @@ from equikern.core.errors import BackendUnavailable
 from equikern.core.queens import QueensJob
 from equikern.workloads.queens.crosses import families
 from equikern.workloads.queens.halves import deals_of
-from equikern.workloads.queens.joining import Joining
+from equikern.workloads.queens.joining import JoinPlan
 from equikern.workloads.queens.methods import plain_job
 from equikern.workloads.queens.puzzle import Puzzle
-from equikern.workloads.queens.searching import Searching
+from equikern.workloads.queens.searching import SearchPlan
 from equikern.workloads.queens.tasks import Split, placements, split_of
 
-Plan: TypeAlias = Searching | Joining
+Plan: TypeAlias = SearchPlan | JoinPlan
 
 
 def plan_of(puzzle: Puzzle, method: str, split: Split | None = None, insists: bool = False) -> Plan:
@@ -24,11 +24,11 @@ def plan_of(puzzle: Puzzle, method: str, split: Split | None = None, insists: bo
     if method == "join":
         deals, plain = deals_of(puzzle), plain_job(puzzle.size)
         job = replace(part_of(plain, len(deals.halves) / plain.pairs), method=method)
-        return Joining(job, deals, insists)
+        return JoinPlan(job, deals, insists)
     seeds = families(puzzle)
     works = [placements(family.boards, puzzle.size) for family in seeds]
     job = QueensJob(size=puzzle.size, placements=sum(works))
-    return Searching(job, seeds, split or split_of(puzzle, works))
+    return SearchPlan(job, seeds, split or split_of(puzzle, works))
 
 
 def part_of(job: QueensJob, share: float) -> QueensJob:

@@ -21,7 +21,7 @@ _MOST_SHRINKING = 8
 
 
 @dataclass(frozen=True)
-class Searching:
+class SearchPlan:
     job: QueensJob
     seeds: list[Family]
     split: Split

@@ -34,7 +34,7 @@ _WORKSPACE_BYTES = 32 * (16 * _VECTOR_DEPTH + _VECTOR_BATCH) + 36 * _VECTOR_BATC
 MOST_STRIP_ROWS = (MAX_JOINED_SIZE // 2 + 1) // 2
 _MOST_BUCKETS = 1 << crossing_diagonals(MAX_JOINED_SIZE) - REST_BITS
 _TEAM_WORDS = 8
-"""Of upper half boards whose tables a team holds. With more, fewer teams fit in local memory."""
+"""Of the half boards whose tables a team holds. With more, fewer teams fit in local memory."""
 _SOLO_CHUNK_BITS = 6
 """Longer chunks would take fewer reads, but their tables would not repay the making."""
 _QUEUE = 256

@@ -152,7 +152,8 @@ def test_a_device_with_no_join_finishes_one(path, monkeypatch):
     monkeypatch.delattr(NumpyCounter, "join")
     with pytest.raises(ek.Unsupported, match="numpy cannot join"):
         ek.count_queens(11, checkpoint=path, method="join", backend="numpy")
-    assert ek.count_queens(11, checkpoint=path, backend="numpy") == SOLUTIONS[11]
+    with pytest.warns(ek.BackendWarning, match="searches its share"):
+        assert ek.count_queens(11, checkpoint=path, backend="numpy") == SOLUTIONS[11]
 
 
 @pytest.mark.parametrize("method", ["search", "join"])
