@@ -59,7 +59,7 @@ def bench(
 
 
 def _devices(backend: str | None) -> list[inventory.DeviceInfo]:
-    setting = current_setting(backend or AUTO)
+    setting = current_setting(AUTO if backend is None else backend)
     wanted = None
     if setting.backend != AUTO:
         wanted = {d.name for name in setting.team for d in matching_devices(setting.only(name))}

@@ -1,6 +1,7 @@
 """Times a workload's jobs on some devices, each up to the largest that it has time for."""
 
 import functools
+import math
 import multiprocessing
 import statistics
 import time
@@ -37,6 +38,7 @@ def measure(
     workload: str, devices: Sequence[str], limit: float, *, auto: bool, cold: bool
 ) -> Iterator[Row]:
     ladder, left = LADDERS[workload], list(devices)
+    least: dict[str, float] = {}
     for size, following in zip(ladder.sizes, (*ladder.sizes[1:], 0), strict=True):
         job = ladder.job(size)
         left = [name for name in left if _warms_up(job, name)]
@@ -55,8 +57,12 @@ def measure(
         yield Row(
             workload, size, seconds | {name: each for name, (each, _) in firsts.items()}, choice
         )
+        # The least time so far stands for the cost of a call, which does not grow.
+        least = {name: min(seconds[name], least.get(name, math.inf)) for name in left}
         growth = ladder.work(following) / ladder.work(size)
-        left = [name for name in left if seconds[name] * growth <= limit] if following else []
+        left = [
+            name for name in left if least[name] + (seconds[name] - least[name]) * growth <= limit
+        ]
 
 
 def _warms_up(job: Job, device: str) -> bool:

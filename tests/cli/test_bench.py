@@ -43,12 +43,20 @@ def test_every_workload_is_timed_on_every_device(equikern, all_devices, tmp_path
     assert all(name in chart.read_text() for name in (*all_devices, "queens", "American puts"))
 
 
-def test_a_slow_device_stops_early_and_the_others_go_on(short_ladders, install, monkeypatch):
+def test_a_slow_device_stops_early_and_the_others_go_on(install, monkeypatch):
     install("toy", toy())
-    times = {"baseline": 2.0, "numpy": 1.0, "toy:big": 0.1}
-    monkeypatch.setattr(timing, "_medians", lambda paths, _: {name: times[name] for name in paths})
+    monkeypatch.setitem(LADDERS, "binomial", replace(LADDERS["binomial"], sizes=(1, 8, 64)))
+    # NumPy's time grows with the job. The toy's is all the cost of a call.
+    times = iter({"baseline": 2.0, "numpy": each, "toy:big": 1.0} for each in (0.1, 0.8, None))
+    monkeypatch.setattr(
+        timing, "_medians", lambda paths, _: {n: t for n, t in next(times).items() if n in paths}
+    )
     rows = timing.measure("binomial", ["numpy", "toy:big"], 3, auto=False, cold=False)
-    assert [list(row.seconds) for row in rows] == [list(times), ["baseline", "toy:big"]]
+    assert [("numpy" in row.seconds, "toy:big" in row.seconds) for row in rows] == [
+        (True, True),
+        (True, True),
+        (False, True),
+    ]
 
 
 def test_a_named_backend_is_timed_alone(equikern, short_ladders):
