@@ -91,13 +91,22 @@ def solve(valuation: Valuation, quotes: Array) -> list[Array]:
     problem, search = _split(started)
     for _ in range(_MAX_ROUNDS):
         if not valuation.device.to_host(search.unsolved).any():
-            return [search.found, search.status]
+            if contracts.dtype == np.float64:
+                return [search.found, search.status]
+            largest = float(np.finfo(contracts.dtype).max)
+            return list(valuation.each(_up_to, largest, search.found, search.status))
         prices = valuation.price(volatility=search.guess, expiry=search.expiry)
         tolerance = _TOLERANCE[contracts.dtype]
         search = _Search(
             *valuation.each(_advance, prices, sound, most, tolerance, *problem, *search)
         )
     raise ArithmeticError("its prices are too erratic to solve for a volatility")
+
+
+def _up_to(xp: Any, largest: Array, found: Array, status: Array) -> list[Array]:
+    """A vanishing expiry can take a volatility that the result's type cannot hold."""
+    over = found > largest
+    return [xp.where(over, math.nan, found), xp.where(over, float(Status.ABOVE_MAXIMUM), status)]
 
 
 def _split(columns: Sequence[Array]) -> tuple[_Problem, _Search]:

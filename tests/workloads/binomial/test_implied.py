@@ -158,3 +158,10 @@ def test_ok_means_that_it_reprices_where_a_tree_misses_the_forward(device, tree)
     np.testing.assert_allclose(
         ek.price(**terms, volatility=found.volatility[ok]), quotes[ok], atol=1e-6
     )
+
+
+def test_a_volatility_too_large_for_float32_is_above_the_maximum(device):
+    terms = {"right": "put", "spot": 100, "strike": 100, "expiry": [1e-300, 1], "rate": 0.05}
+    found = ek.implied_volatility(price=5, **terms, dtype="float32", backend=device)
+    assert list(found.status) == [ek.Status.ABOVE_MAXIMUM, ek.Status.OK]
+    assert list(np.isnan(found.volatility)) == [True, False]
