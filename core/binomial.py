@@ -43,7 +43,7 @@ class PricingJob(Job):
     rollbacks: int = 1
     """About how many times each option will be priced."""
     plain: bool = True
-    """False for events, or a tree other than crr: most options then need `sweep`."""
+    """False where most options may need `sweep`, as with events or a tree other than crr."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -139,4 +139,6 @@ def test_one_option_takes_a_device_only_if_it_need_not_compile(kernel_device):
     ek.price(**PUT, backend=kernel_device)
     assert chosen() != "numpy"
     assert chosen(batch=PUT | {"dividends": [(0.5, 1)]}) == "numpy"
+    for volatility in (0, 1e-4, 0.01):
+        assert chosen(batch=PUT | {"volatility": volatility}) == "numpy"
     assert chosen(batch=standard_batch(20_000)) != "numpy"

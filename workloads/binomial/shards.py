@@ -24,6 +24,8 @@ _BYTES_PER_ROW = 256
 """A row's share of the largest single array that a device makes for a shard."""
 _UNKNOWN_NODES_PER_SECOND = 1e9
 """Sizes the shards of an implementation that gives no estimate."""
+_JUDGED_STEPS = 1500
+"""A tree that is fine at so few has a mean path that travels under four standard deviations."""
 
 Trees: TypeAlias = tuple[Contracts, Extremes]
 
@@ -79,7 +81,13 @@ class PricingShard:
 
     @property
     def job(self) -> PricingJob:
-        return self.method.job(self.batch.count, self.task.rollbacks, bool(self.batch.events_each))
+        batch, method = self.batch, self.method
+        job = method.job(batch.count, self.task.rollbacks, bool(batch.events_each))
+        # In a batch a few odd trees hardly count, but they decide what one option must compile.
+        steps = min(method.steps, _JUDGED_STEPS)
+        if batch.count == 1 and might_be_coarse(batch.extremes, method.tree, steps):
+            return replace(job, plain=False)
+        return job
 
     def steps(self, engine: Engine) -> Iterator[tuple[int, tuple[list[np.ndarray], CoarseRows]]]:
         def on_host(rows: slice) -> tuple[list[np.ndarray], CoarseRows]:

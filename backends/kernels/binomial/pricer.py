@@ -8,8 +8,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from equikern.backends.kernels import elementwise
-from equikern.backends.kernels.binomial.programs import LATTICE_FIELDS, grid_program, main_program
+from equikern.backends.kernels.binomial.programs import (
+    LATTICE_FIELDS,
+    grid_program,
+    main_program,
+    team_program,
+)
 from equikern.backends.kernels.binomial.sweeper import Sweeper
+from equikern.backends.kernels.binomial.teams import mailbox_for
 from equikern.backends.kernels.binomial.valuer import Valuer
 from equikern.backends.kernels.device import Buffer, KernelDevice
 from equikern.backends.kernels.launch import Launcher
@@ -42,6 +48,8 @@ _NODES_PER_SECOND = {"cpu": 6e9, "gpu": 2e10}
 """For each compute unit. GPUs differ by a factor of 50 either way in float64."""
 _WINDOW_NODES = 3.4
 """Times the root of the step count."""
+_WARP_TEAM_STEPS = 2000
+"""Up to this many, the widest window fits a team of one warp."""
 
 
 class KernelPricer:
@@ -73,9 +81,12 @@ class KernelPricer:
             or not capabilities.float64
             or device.has_compiled(grid_program(real, capabilities.simd))
         )
-        if job.count <= 1:  # it must not wait for a sweep's kernels, or for fused arithmetic
-            usual = job.plain and (job.rollbacks == 1 or capabilities.simd)
-            return Estimate(seconds, 0.0 if warm and usual else math.inf)
+        if job.count <= 1:  # it must wait for no kernels of teams, sweeps or fused arithmetic
+            teams = team_program(real, mailbox_for(self.launcher))
+            warm &= capabilities.simd or (
+                job.steps <= _WARP_TEAM_STEPS and device.has_compiled(teams)
+            )
+            return Estimate(seconds, 0.0 if warm and job.plain and job.rollbacks == 1 else math.inf)
         return Estimate(seconds, 0.0 if warm else _COMPILE_SECONDS)
 
     def roll_back(self, lattices: Lattices) -> Array:

@@ -71,6 +71,14 @@ def list_rows(chosen: np.ndarray, capabilities: Capabilities) -> np.ndarray:
     return np.flatnonzero(chosen).astype(INDEX)
 
 
+def mailbox_for(launcher: Launcher, size: int = _MAX_WARP_TEAM) -> int:
+    """The slots of local memory through which teams of `size` trade; 0 if they can shuffle."""
+    group_size, warp_size = launcher.group_size, launcher.device.hardware.warp_size
+    if size <= warp_size and group_size % warp_size == 0:
+        return 0
+    return max(_MIN_MAILBOX, 1 << (group_size - 1).bit_length())
+
+
 def find_teams(
     launcher: Launcher,
     capabilities: Capabilities,
@@ -85,13 +93,10 @@ def find_teams(
     group_size, warp_size = launcher.group_size, launcher.device.hardware.warp_size
     if capabilities.simd or size > group_size:
         return None
-    if size <= warp_size and group_size % warp_size == 0:
-        mailbox, teams = 0, group_size // warp_size * (warp_size // size)
-    else:
-        mailbox = max(_MIN_MAILBOX, 1 << (group_size - 1).bit_length())
-        teams = group_size // size
-        # Some drivers take more local memory than they have, without an error.
-        if 2 * mailbox * real.itemsize > capabilities.local_memory:
-            return None
+    mailbox = mailbox_for(launcher, size)
+    # Some drivers take more local memory than they have, without an error.
+    if 2 * mailbox * real.itemsize > capabilities.local_memory:
+        return None
+    teams = group_size // size if mailbox else group_size // warp_size * (warp_size // size)
     kernel = launcher.device.kernel(program(real, mailbox), name)
     return Teams(launcher, kernel, teams) if group_size <= kernel.max_work_group else None
