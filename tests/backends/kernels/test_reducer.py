@@ -347,7 +347,7 @@ def test_skewed_values_in_several_pieces_need_no_exact_pass(kernel_device, launc
 
 
 def test_much_exact_work_is_cut_into_several_launches(kernel_device, launched, monkeypatch):
-    monkeypatch.setattr(planner, "_WORK_PER_UNIT", {"cpu": 10**6, "gpu": 1})
+    monkeypatch.setattr(planner, "_WORK_PER_UNIT", {"cpu": 1, "gpu": 1})
     monkeypatch.setattr(planner, "_EXACT_WALKERS_PER_UNIT", {"cpu": 8, "gpu": 4})
     x = NORMAL[: 4001 * 3].reshape(-1, 3)
     assert (ek.mean(x, 1, backend=kernel_device) == ek.mean(x, 1, backend="numpy")).all()
