@@ -1,7 +1,6 @@
 """The join of the NumPy backend: lists half boards a row at a time, and matches them by tables."""
 
 import itertools
-import math
 
 import numpy as np
 
@@ -18,14 +17,25 @@ _MEMBERS, _SUITORS = 4096, 512
 
 def join(halves: Halves) -> int:
     size, half, found = halves.size, halves.size // 2, 0
-    each = max(1, _ARRANGEMENTS // math.factorial(half + 1))
-    for first in range(0, len(halves), each):
-        some = halves[first : first + each]
-        # From the middle outward, since a queen there rules out the most.
-        uppers = _half_boards(some, some.upper, range(half - 1, -1, -1))
-        lowers = _half_boards(some, some.lower, range(size - half, size))
+    # From the middle outward, since a queen there rules out the most.
+    above, below = range(half - 1, -1, -1), range(size - half, size)
+    most = np.maximum(_orders(halves, halves.upper, above), _orders(halves, halves.lower, below))
+    batch = np.cumsum(most * (half + 1)) // _ARRANGEMENTS
+    starts = np.flatnonzero(np.diff(batch, prepend=-1)).tolist()
+    for first, end in itertools.pairwise([*starts, len(halves)]):
+        some = halves[first:end]
+        uppers = _half_boards(some, some.upper, above)
+        lowers = _half_boards(some, some.lower, below)
         found += sum(itertools.starmap(_disjoint_pairs, zip(uppers, lowers, strict=True)))
     return found
+
+
+def _orders(halves: Halves, sets: np.ndarray, rows: range) -> np.ndarray:
+    """For each set, a bound on the ways to put its columns on free squares of any first rows."""
+    orders = np.ones(len(sets), np.int64)
+    for filled, row in enumerate(rows):
+        orders *= np.bitwise_count(sets & halves.free[row]).clip(1, len(rows) - filled)
+    return orders
 
 
 def _half_boards(halves: Halves, sets: np.ndarray, rows: range) -> list[np.ndarray]:

@@ -67,3 +67,21 @@ def test_the_marks_fit_below_the_top_bit(size):
     marks = marks_of(np.full(size, 2**size - 1), (size // 2 + 1) // 2)
     assert marks.words.max() < 2**63
     assert len(marks.reaches) == crossing_diagonals(size)
+
+
+def test_numpy_lists_as_many_sets_at_once_as_their_free_squares_allow(monkeypatch):
+    halves = some_halves(13, 400, 0.7)
+    one_by_one = sum(on_numpy.join(halves[each : each + 1]) for each in range(len(halves)))
+    listed, half_boards = [], on_numpy._half_boards
+
+    def noted(some, *rest):
+        listed.append(len(some))
+        return half_boards(some, *rest)
+
+    monkeypatch.setattr(on_numpy, "_half_boards", noted)
+    monkeypatch.setattr(on_numpy, "_ARRANGEMENTS", 2**16)
+    assert on_numpy.join(halves) == one_by_one > 0
+    assert sum(listed) == 2 * len(halves) > 2 * max(listed)
+    listed.clear()
+    on_numpy.join(some_halves(23, 400, 0.05))
+    assert max(listed) > 50
