@@ -50,6 +50,7 @@ def pytest_configure(config):
     config.add_cleanup(folder.cleanup)
     Path(folder.name, "plugins.toml").touch()
     os.environ.pop("EQUIKERN_BACKEND", None)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each child process compiles our source
     os.environ["EQUIKERN_CONFIG"] = str(Path(folder.name, "plugins.toml"))
     os.environ["EQUIKERN_CACHE"] = str(Path(folder.name, "cache"))
     for name in config.getoption("require"):
