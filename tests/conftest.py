@@ -89,7 +89,7 @@ def pytest_collection_modifyitems(items):
     """
 
     def compiles_nothing(item):
-        return item.path.name == "test_suite.py" or "plugin-tutorial" in item.name
+        return item.path.name == "test_suite.py"
 
     rest, middle = list(itertools.filterfalse(compiles_nothing, items)), len(items) // 2
     items[:] = [*rest[:middle], *filter(compiles_nothing, items), *rest[middle:]]

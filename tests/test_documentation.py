@@ -18,6 +18,7 @@ from equikern.core.context import current_setting
 from tests.processes import ROOT, TIMEOUT
 
 PAGES = [Path(ROOT, "README.md"), *sorted(Path(ROOT, "docs").glob("*.md"))]
+LONG_PAGES = ("performance.md", "plugin-tutorial.md")
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 SMALL = {"files": "--count 16 --only 0", "queens": "--size 9", "queens_limits": "--seconds 0 numpy"}
 SMALL |= {"clusters": "--size 8 --rounds 1", "queens_projection": "10 --samples 2"}
@@ -65,7 +66,11 @@ def save_or_run(example):
         exec(example.parsed, example.namespace)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(p, marks=pytest.mark.long) if p.name in LONG_PAGES else p for p in PAGES],
+    ids=lambda page: page.name,
+)
 def test_page(page, configure, install_project, all_devices, tmp_path, monkeypatch):
     text = page.read_text(encoding="utf-8")
     if 'scale, "opencl"' in text and not any(name.startswith("opencl") for name in all_devices):

@@ -25,6 +25,7 @@ def keep_only(name, monkeypatch):
     monkeypatch.setattr(suite, "_properties", lambda workload, errors: [kept])
 
 
+@pytest.mark.long
 def test_the_quick_profile_passes_the_sound_counter(install, check):
     install("planted", SOUND)
     cells = check("planted", *COUNTER)["results"]

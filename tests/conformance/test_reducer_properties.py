@@ -29,6 +29,7 @@ def lane_of(values):
     return Lane(np.array(values), np.zeros(len(values), bool))
 
 
+@pytest.mark.long
 def test_the_quick_profile_passes_the_sound_reducer(install, check):
     install("planted", SOUND)
     cells = check("planted", *REDUCER)["results"]

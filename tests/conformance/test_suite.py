@@ -46,7 +46,9 @@ def equikern_properties(workload):
 """
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize(
+    "fault", [pytest.param(f, marks=pytest.mark.long) if "without" in f else f for f in FAULTS]
+)
 def test_the_quick_profile_catches(install, check, fault, monkeypatch):
     stop_shrinking(monkeypatch)
     if fault in LIKELY_CATCHERS:

@@ -4,6 +4,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
 import equikern as ek
 from tests.processes import finish, run_python, start_python
@@ -66,6 +67,7 @@ def test_after_a_fork_a_call_gives_the_answer_or_says_why_not(kernel_device):
     assert int(run_python(code)[0]) == SOLUTIONS[13]
 
 
+@pytest.mark.long
 def test_four_processes_count_on_one_cold_cache(kernel_device, tmp_path):
     code = f"print(ek.count_queens(12, backend={kernel_device!r}))"
     cold = dict.fromkeys(("POCL_CACHE_DIR", "XDG_CACHE_HOME", "EQUIKERN_CACHE"), str(tmp_path))

@@ -67,6 +67,7 @@ TEAM_SHAPES = [
     + [(options, False) for options in ANY_SHAPES + TEAM_SHAPES],
     ids=str,
 )
+@pytest.mark.long
 def test_geometry_changes_no_bit(kernel_device, options, simd, launches):
     expected = usual_prices(kernel_device)
     launches.clear()

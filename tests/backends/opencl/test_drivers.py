@@ -110,6 +110,7 @@ def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path):
     assert run_python(code, EQUIKERN_CACHE=str(tmp_path / "file" / "cache")) == ("6.0896\n", "")
 
 
+@pytest.mark.long
 def test_processes_share_a_cold_kernel_cache_and_compile_in_silence(opencl_device, tmp_path):
     code = f"print(ek.price(**standard_batch(8), backend={opencl_device!r}).tolist())"
     cold = {"POCL_CACHE_DIR": str(tmp_path / "pocl"), "XDG_CACHE_HOME": str(tmp_path)}

@@ -62,6 +62,7 @@ def test_a_mixed_cluster_gives_the_answers_of_one_machine(tmp_path, all_devices)
     assert on_a_cluster(2, code) == "done"
 
 
+@pytest.mark.long
 def test_workers_that_die():
     code = """
         victims = list(client.run(os.getpid).values())[:1]
@@ -85,6 +86,7 @@ def test_workers_that_die():
     assert on_a_cluster(2, code) == "done"
 
 
+@pytest.mark.long
 def test_no_workers_and_no_scheduler():
     code = """
         from equikern.core.sharing import dask_lane
