@@ -22,7 +22,7 @@ LONG_PAGES = ("performance.md", "plugin-tutorial.md")
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 SMALL = {"files": "--count 16 --only 0", "queens": "--size 9", "queens_limits": "--seconds 0 numpy"}
 SMALL |= {"clusters": "--size 8 --rounds 1", "queens_projection": "10 --samples 2"}
-SMALL |= {"floors": "--count 16 --size 8", "price_limits": "--count 16 numpy"}
+SMALL |= {"floors": "--count 16 --size 8"}
 FOLDERS = ("backends", "cli", "conformance", "core", "tables", "workloads")
 MODULES = [
     ".".join(("equikern", *file.relative_to(ROOT).with_suffix("").parts))
