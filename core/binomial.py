@@ -7,7 +7,7 @@ reaches it as rows of values, to be rolled back from one dividend or exercise da
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
+from typing import ClassVar, Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -209,3 +209,48 @@ class ColumnBorrowing(Protocol):
 
     def borrow_columns(self, columns: Mapping[str, Array]) -> Borrowed | None:
         """Borrow these unchecked arrays of one batch, or return None to have them copied."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToleranceRequest:
+    """Valid options, each to be valued to within `tolerance` of the model's true price.
+
+    The arrays are as in `Contracts`. An option whose expiry is 0 is skipped, and its results are
+    ignored. A row's results must not depend on the other rows.
+    """
+
+    method: Literal["integral", "tree"]
+    """The integral method is never given `events`."""
+    call: Array
+    american: Array
+    spot: Array
+    strike: Array
+    expiry: Array
+    rate: Array
+    dividend_yield: Array
+    volatility: Array
+    events: Events | None
+    count: int
+    tolerance: float
+    greeks: bool
+
+
+class ToleranceResult(NamedTuple):
+    """The answer to a `ToleranceRequest`, in float64 arrays with an entry for each option."""
+
+    price: Array
+    """It is finite, and does not depend on whether the Greeks were asked for."""
+    error: Array
+    """An estimate from above, or infinity. With Greeks, it is the largest of the price's error and
+    each Greek's in the price's unit: a thousandth of the error of delta * strike, of
+    gamma * strike**2 / 100, and of theta, vega and rho."""
+    greeks: Sequence[Array] = ()
+    """Delta, gamma, theta, vega and rho, if they were asked for."""
+
+
+@runtime_checkable
+class TolerancePricer(Protocol):
+    """An optional method, for a device that can meet a tolerance faster than its namespace."""
+
+    def price_to_tolerance(self, request: ToleranceRequest) -> ToleranceResult | None:
+        """Return the results, or None to have them computed with the device's namespace."""

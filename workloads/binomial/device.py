@@ -9,7 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from equikern.core.binomial import Borrowed, Contracts, Lattices, Stretches
+from equikern.core.binomial import (
+    Borrowed,
+    Contracts,
+    Lattices,
+    Stretches,
+    ToleranceRequest,
+    ToleranceResult,
+)
 from equikern.core.devices import Array
 from equikern.core.engines import Engine
 
@@ -41,6 +48,16 @@ class DevicePricer:
             return None
         prices = self._pricer.price_contracts(contracts)
         return None if prices is None else _shaped(prices, (contracts.count,))
+
+    def price_to_tolerance(self, request: ToleranceRequest) -> ToleranceResult | None:
+        """Return the results, or None if the workload must compute them for this plugin."""
+        if not hasattr(self._pricer, "price_to_tolerance"):
+            return None
+        if (found := self._pricer.price_to_tolerance(request)) is None:
+            return None
+        for column in (found.price, found.error, *found.greeks):
+            _shaped(column, (request.count,))
+        return ToleranceResult(*found)
 
     def elementwise(
         self, function: Callable[..., Sequence[Array]], *arguments: Array

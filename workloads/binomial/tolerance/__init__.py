@@ -1,0 +1,1 @@
+"""Pricing to a tolerance, by the cheapest method that meets it for each row."""
