@@ -189,6 +189,19 @@ class Fusing(Protocol):
         """
 
 
+@runtime_checkable
+class VectorFusing(Protocol):
+    """An optional method, for formulas that are most of a call's work, even on a CPU."""
+
+    def fuse_in_vectors(
+        self, function: Callable[..., Sequence[Array]], *arguments: Array
+    ) -> Sequence[Array] | None:
+        """Do as `Fusing.fuse` does, or return None to have that tried.
+
+        A product and a sum may be rounded as one, but alike for every entry of every batch.
+        """
+
+
 class Borrowed(NamedTuple):
     """Some columns of a call, which stay in the user's own arrays."""
 

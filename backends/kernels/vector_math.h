@@ -24,6 +24,7 @@ FUNCTION vector vector_exp(vector x) { return exp(x); }
 FUNCTION vector vector_exp_in_range(vector x) { return exp(x); }
 FUNCTION vector vector_log(vector x) { return log(x); }
 FUNCTION vector vector_log_in_range(vector x) { return log(x); }
+FUNCTION vector vector_log1p(vector x) { return log1p(x); }
 
 #else
 
@@ -134,7 +135,13 @@ FUNCTION vector vector_log(vector x) {
     mask subnormal = x < 0x1p-1022;
     vector inside = scaled_log(subnormal ? x * 0x1p54 : x, subnormal ? (vector)54 : (vector)0);
     vector outside = x == 0.0 ? (vector)(-INFINITY) : x < 0.0 ? (vector)NAN : x;
-    return (x > 0.0) & (x < (double)INFINITY) ? inside : outside;
+    return ((x > 0.0) & (x < (double)INFINITY)) ? inside : outside;
+}
+
+FUNCTION vector vector_log1p(vector x) {
+    // The last term makes up for what rounding the sum has lost.
+    vector sum = 1.0 + x, rounded = vector_log(sum);
+    return ((sum > 0.0) & (sum < 0x1p53)) ? rounded + (x - (sum - 1.0)) / sum : rounded;
 }
 
 #endif

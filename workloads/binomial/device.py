@@ -22,6 +22,8 @@ from equikern.core.engines import Engine
 
 _MAX_UNCHECKED = 12
 """The most arrays of prices that await the check for NaN, which must wait for the device."""
+_CHUNK_ROWS = 8000
+"""NumPy's temporaries of this many rows stay in cache, and outweigh the cost of its calls."""
 
 
 class DevicePricer:
@@ -66,15 +68,24 @@ class DevicePricer:
 
         An argument may also be a named tuple of arrays.
         """
-        kinds = tuple(type(each) if isinstance(each, tuple) else None for each in arguments)
-        if any(kinds):
-            function = _taking_flat_arguments(function, kinds)
-            groups = (each if isinstance(each, tuple) else (each,) for each in arguments)
-            arguments = tuple(itertools.chain.from_iterable(groups))
-        fused = self._pricer.fuse(function, *arguments) if hasattr(self._pricer, "fuse") else None
-        if fused is not None:
-            return list(fused)
+        function, arguments = _flattened(function, arguments)
+        if (fused := self._fused("fuse", function, arguments)) is not None:
+            return fused
         return function(self.xp, *map(self._widened, arguments))
+
+    def vectorised(
+        self, function: Callable[..., Sequence[Array]], *arguments: Array
+    ) -> Sequence[Array]:
+        """Do as `elementwise` does, for a formula that is worth compiling for a CPU too.
+
+        The last bits may differ from those of `elementwise`. The arguments are flat, and each
+        result is as long as the longest of them.
+        """
+        function, arguments = _flattened(function, arguments)
+        for method in ("fuse_in_vectors", "fuse"):
+            if (fused := self._fused(method, function, arguments)) is not None:
+                return fused
+        return _in_chunks(self.xp, function, [self._widened(each) for each in arguments])
 
     def rows_where(self, column: Array, count: int) -> Array | None:
         """Return the indices where `column` is above 0, or None, which costs no download."""
@@ -103,6 +114,14 @@ class DevicePricer:
         if unchecked:
             self._refuse_nan(unchecked)
 
+    def _fused(
+        self, method: str, function: Callable[..., Sequence[Array]], arguments: Sequence[Array]
+    ) -> list[Array] | None:
+        if not hasattr(self._pricer, method):
+            return None
+        results = getattr(self._pricer, method)(function, *arguments)
+        return None if results is None else list(results)
+
     def _checked(self, result: Array, shape: tuple[int, ...]) -> Array:
         self._refuse_nan([_shaped(result, shape)])
         return result
@@ -115,6 +134,32 @@ class DevicePricer:
         if isinstance(argument, float):
             return np.float64(argument)  # its comparisons give a NumPy bool, which cupy.where needs
         return self.xp.asarray(argument, dtype=float if argument.dtype == "float32" else None)
+
+
+def _in_chunks(
+    xp: Any, function: Callable[..., Sequence[Array]], arguments: Sequence[Array]
+) -> list[Array]:
+    count = max(each.size for each in arguments)
+    size = _CHUNK_ROWS if xp is np else count
+    results: list[Array] = []
+    for start in range(0, count, size):
+        rows = slice(start, start + size)
+        parts = function(xp, *(each[rows] if each.size > 1 else each for each in arguments))
+        results = results or [xp.empty(count, dtype=xp.asarray(part).dtype) for part in parts]
+        for result, part in zip(results, parts, strict=True):
+            result[rows] = part
+    return results
+
+
+def _flattened(
+    function: Callable[..., Sequence[Array]], arguments: tuple[Array, ...]
+) -> tuple[Callable[..., Sequence[Array]], tuple[Array, ...]]:
+    """Return the same call with the fields of named tuples as arguments of their own."""
+    kinds = tuple(type(each) if isinstance(each, tuple) else None for each in arguments)
+    if not any(kinds):
+        return function, arguments
+    groups = (each if isinstance(each, tuple) else (each,) for each in arguments)
+    return _taking_flat_arguments(function, kinds), tuple(itertools.chain.from_iterable(groups))
 
 
 @functools.cache  # a backend keeps its compiled kernels by the function

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from equikern.backends.kernels import elementwise
+from equikern.backends.kernels import elementwise, vector_formula
 from equikern.backends.kernels.binomial import programs
 from equikern.backends.kernels.binomial.grids import GridPricer
 from equikern.backends.kernels.binomial.lattices import LatticePricer
@@ -121,6 +121,13 @@ class KernelPricer:
         if self._capabilities.simd or not self._capabilities.float64:
             return None
         return elementwise.apply(self.launcher, function, arguments)
+
+    def fuse_in_vectors(
+        self, function: Callable[..., Sequence[Array]], *arguments: Array
+    ) -> Sequence[Array] | None:
+        if not self._capabilities.float64:
+            return None
+        return vector_formula.apply(self.launcher, self._capabilities.simd, function, arguments)
 
     def _upload(self, contracts: Contracts) -> tuple[object, ...]:
         """Return the CONTRACT_ARGUMENTS of contracts.h."""
