@@ -221,11 +221,15 @@ def test_degenerate_options_have_the_greeks_of_the_trees(device):
         right=np.where(terms.call, 1, -1),
         exercise=np.where(terms.american, "american", "european"),
         **{name: getattr(terms, name) for name in COLUMNS[2:]},
-        backend="opencl" if device.startswith("opencl") else "numpy",
+        backend=device,
+        steps=100,
     )
     certain = terms.spot * terms.strike * terms.expiry * terms.volatility == 0
     np.testing.assert_allclose(price[certain], expected.price[certain], atol=1e-9)
-    np.testing.assert_allclose(greeks, expected[1:], rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(greeks[:4], expected[1:5], rtol=1e-3, atol=1e-3)
+    # At a spot of 0, an American put's rho jumps as the rate passes 0, so it has no value there.
+    smooth = ~(terms.american & ~terms.call & (terms.spot == 0) & (terms.rate == 0))
+    np.testing.assert_allclose(greeks[4][smooth], expected.rho[smooth], rtol=1e-3, atol=1e-3)
     assert error.max() < 1e-11
 
 
@@ -237,7 +241,8 @@ def test_extreme_terms_give_finite_prices_and_no_nan(device):
     terms = terms_of(call, **dict(zip(COLUMNS[2:], columns, strict=True)))
     price, error = values(device, terms)
     assert ((price >= 0) & (price < math.inf) & (error >= 0)).all()
-    assert not np.isnan(values(device, terms, True)[1]).any()
+    _, error, *greeks = values(device, terms, True)
+    assert (np.isfinite(greeks).all(axis=0) | (error == math.inf)).all()
     volatility, status = implied(device, terms, price)
     again, _ = values(device, terms._replace(volatility=np.nan_to_num(volatility)))
     np.testing.assert_allclose(again[status == 0], price[status == 0], rtol=1e-11, atol=1e-300)

@@ -73,41 +73,47 @@ def _price_and_error(
 
 
 def _price_and_greeks(xp: Any, terms: OptionTerms, escrowed_duration: Array) -> list[Array]:
-    forward, expiry, sign = risky_forward(xp, terms), terms.expiry, sign_of(xp, terms)
-    deviation, root = deviation_of(xp, terms.volatility, expiry), xp.sqrt(expiry)
+    forward, deviation = risky_forward(xp, terms), deviation_of(xp, terms.volatility, terms.expiry)
     price, error = _price_and_error(xp, terms, forward, deviation)
+    (delta, *others), greek_error = _european_greeks(
+        xp, terms, forward, deviation, escrowed_duration
+    )
+    # An option that may be exercised early has a formula only if its spot or strike is 0.
+    earned = xp.where(terms.call, terms.dividend_yield, terms.rate)
+    in_the_money = xp.where(terms.call, terms.strike == 0, terms.strike > 0)
+    exercised = terms.american & exercise_may_pay(xp, terms) & (earned >= 0) & in_the_money
+    sign, expired = sign_of(xp, terms), terms.expiry == 0
+    gain = sign * (terms.spot - terms.escrowed - terms.strike)
+    at_expiry = xp.where(gain > 0, sign, xp.where(gain == 0, 0.5 * sign, 0.0))
+    delta = xp.where(expired, at_expiry, xp.where(exercised, sign, delta))
+    greek_error, *others = (xp.where(exercised | expired, 0.0, v) for v in (greek_error, *others))
+    return [price, xp.maximum(error, greek_error), delta, *others]
 
+
+def _european_greeks(
+    xp: Any, terms: OptionTerms, forward: Forward, deviation: Array, escrowed_duration: Array
+) -> tuple[list[Array], Array]:
+    """Return the Greeks before expiry, and their rounding error in the price's unit."""
+    sign, root, spot = sign_of(xp, terms), xp.sqrt(terms.expiry), terms.spot - terms.escrowed
     distance = xp.abs(forward.log_moneyness)
     centre = xp.where(forward.log_moneyness < 0, -1.0, 1.0) * in_deviations(xp, distance, deviation)
-    upper, spot = centre + 0.5 * deviation, terms.spot - terms.escrowed
+    upper = centre + 0.5 * deviation
     held = sign * normal_probability(xp, sign * upper)
     owed = sign * forward.bond * normal_probability(xp, sign * (centre - 0.5 * deviation))
     density = xp.exp(-0.5 * upper * upper) * (1 / math.sqrt(2 * math.pi))
+    delta, vega = forward.kept * held, forward.stock * density * root
     # With no deviation, gamma is 0 on both sides of the strike, and is given as 0 on it too.
     curved = (density > 0) & (deviation > 0)
-    delta, vega = forward.kept * held, forward.stock * density * root
     gamma = xp.where(curved, forward.kept * density / spot / deviation, 0.0)
     # Escrowed dividends grow as they draw near, and shrink as the rate rises.
     accrual = (terms.rate - terms.dividend_yield) * terms.escrowed * delta
     decay = 0.5 * forward.stock * density * terms.volatility / root
     theta = terms.dividend_yield * forward.stock * held - terms.rate * owed - decay - accrual
-    rho = expiry * owed + escrowed_duration * delta
+    rho = terms.expiry * owed + escrowed_duration * delta
 
     # An error in the log moneyness moves the Greeks the more, the smaller the deviation.
-    slip = in_deviations(xp, distance + 2 * xp.abs(forward.growth), deviation)
-    slip = slip + in_deviations(xp, terms.escrowed / spot, deviation)
-    relative = _ROUNDING * (1 + xp.where(curved, slip * (1 + xp.abs(upper)), 0.0))
+    reach = distance + 2 * xp.abs(forward.growth) + terms.escrowed / spot
+    slip = xp.where(curved, in_deviations(xp, reach, deviation) * (1 + xp.abs(upper)), 0.0)
     sizes = terms.strike * (xp.abs(delta) + 0.01 * gamma * terms.strike) + vega + xp.abs(rho)
-    sizes = sizes + xp.abs(theta) + decay
-
-    # Such an option has a formula only if its spot or strike is 0, or if it has expired.
-    earned = xp.where(terms.call, terms.dividend_yield, terms.rate)
-    exercised = terms.american & exercise_may_pay(xp, terms) & (earned >= 0) & (sign * centre > 0)
-    settled = exercised | (expiry == 0)
-    at_expiry = xp.where(
-        spot == terms.strike, 0.5, xp.where(sign * (spot - terms.strike) > 0, 1.0, 0.0)
-    )
-    delta = xp.where(expiry == 0, sign * at_expiry, xp.where(exercised, sign, delta))
-    others = (xp.where(settled, 0.0, greek) for greek in (gamma, theta, vega, rho))
-    error = xp.where(settled, error, xp.maximum(error, _GREEK_UNIT * relative * sizes))
-    return [price, error, delta, *others]
+    error = _GREEK_UNIT * _ROUNDING * (1 + slip) * (sizes + xp.abs(theta) + decay)
+    return [delta, gamma, theta, vega, rho], xp.where(error >= 0, error, math.inf)
