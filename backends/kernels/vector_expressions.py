@@ -13,6 +13,8 @@ _TEMPLATES = {
     **{name: f"vector_{name}({{}})" for name in ("sqrt", "floor", "exp", "log", "log1p")},
     **{name: f"{name}({{}}, {{}})" for name in ("minimum", "maximum")},
     **{"absolute": "vector_abs({})", "where": "vector_select({}, {}, {})", "cast": "{} != 0.0"},
+    **{"product_add": "vector_fma({}, {}, {})", "product_subtract": "vector_fma({}, {}, -{})"},
+    **{"add_product": "vector_fma({}, {}, {})", "subtract_product": "vector_fma(-{}, {}, {})"},
 }
 """The operations whose last operand is a float."""
 _MASK_TEMPLATES = {
@@ -26,12 +28,13 @@ _TYPES = {"bool": "mask", "float64": "vector"}
 
 
 def needed_operations(formula: Formula) -> dict[int, Operation]:
-    """Return the operations that the results depend on, in order, by their indices."""
+    """Return the operations, fused, that the results depend on: in order, by their indices."""
+    operations = [_fused(formula, operation) for operation in formula.operations]
     needed = set(formula.results)
-    for index in reversed(range(len(formula.operations))):
+    for index in reversed(range(len(operations))):
         if index in needed:
-            needed.update(formula.operations[index].operands)
-    return {index: formula.operations[index] for index in sorted(needed)}
+            needed.update(operations[index].operands)
+    return {index: operations[index] for index in sorted(needed)}
 
 
 def statements(formula: Formula) -> str:
@@ -41,7 +44,6 @@ def statements(formula: Formula) -> str:
         if operation.dtype not in _TYPES:
             raise TypeError(f"a vector kernel cannot compute in {operation.dtype}")
         code.append(f"{_TYPES[operation.dtype]} v{index} = {_in_c(formula, operation)};")
-        code.append(f"(void)v{index};")  # a product may be used only within fused operations
     for place, index in enumerate(formula.results):
         if formula.operations[index].dtype == "bool":
             code.append(f"WRITE(uchar, {place}, {_MASK_TEMPLATES['cast'].format(f'v{index}')});")
@@ -56,8 +58,6 @@ def _in_c(formula: Formula, operation: Operation) -> str:
         return f"READ(uchar, {bits}) != 0.0" if is_mask else f"READ(double, {bits})"
     if name == "constant":
         return f"(vector){bits} != 0.0" if is_mask else f"CONSTANT(0x{bits:x}UL)"
-    if name in ("add", "subtract") and not is_mask and (fused := _fused(formula, operation)):
-        return fused
     taken = formula.operations[operation.operands[-1]].dtype
     templates = _MASK_TEMPLATES if taken == "bool" else _TEMPLATES
     if name not in templates:
@@ -65,16 +65,15 @@ def _in_c(formula: Formula, operation: Operation) -> str:
     return templates[name].format(*(f"v{index}" for index in operation.operands))
 
 
-def _fused(formula: Formula, operation: Operation) -> str | None:
-    """Return a sum or difference as a fused multiply-add, if an operand is a product.
+def _fused(formula: Formula, operation: Operation) -> Operation:
+    """Turn a sum or difference with a product for an operand into one fused operation.
 
     It is fused even if the product has other uses. So a value has the same bits in every formula
     that computes it, as a price must with and without its Greeks.
     """
-    first, second = operation.operands
-    sign = "-" if operation.name == "subtract" else ""
-    if (product := formula.operations[first]).name == "multiply":
-        return f"vector_fma(v{product.operands[0]}, v{product.operands[1]}, {sign}v{second})"
-    if (product := formula.operations[second]).name == "multiply":
-        return f"vector_fma({sign}v{product.operands[0]}, v{product.operands[1]}, v{first})"
-    return None
+    if operation.name in ("add", "subtract") and operation.dtype == "float64":
+        first, second = operation.operands
+        for factors, term, name in ((first, second, "product_{}"), (second, first, "{}_product")):
+            if (product := formula.operations[factors]).name == "multiply":
+                return Operation(name.format(operation.name), (*product.operands, term), "float64")
+    return operation

@@ -1,5 +1,5 @@
-// Float64 arithmetic on a `vector` of LANES independent items, without branches. LANES is 4 or 8 on
-// a CPU. On a GPU it is 1, and a vector is a plain double. A lane never depends on the others.
+// Float64 arithmetic on a `vector` of LANES independent items, without branches. LANES is 4, 8 or 16
+// on a CPU. On a GPU it is 1, and a vector is a plain double. A lane never depends on the others.
 //
 // Comparing vectors gives a `mask`. Combine masks with &, | and !, and never with ~, since a true
 // lane is 1 in a scalar and -1 in a vector. Write a constant as (vector)1.5 where a function takes
@@ -27,6 +27,11 @@ FUNCTION vector vector_log_in_range(vector x) { return log(x); }
 FUNCTION vector vector_log1p(vector x) { return log1p(x); }
 
 #else
+
+// Clang warns of how vectors wider than a register are passed, but every function is inlined.
+#if __has_warning("-Wpsabi")
+#pragma clang diagnostic ignored "-Wpsabi"
+#endif
 
 typedef double vector __attribute__((ext_vector_type(LANES)));
 typedef i64 mask __attribute__((ext_vector_type(LANES)));

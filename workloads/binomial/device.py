@@ -141,6 +141,8 @@ def _in_chunks(
 ) -> list[Array]:
     count = max(each.size for each in arguments)
     size = _CHUNK_ROWS if xp is np else count
+    if xp is np:  # its scalars are several times faster than its arrays of one entry
+        arguments = [each.flat[0] if each.size == 1 else each for each in arguments]
     results: list[Array] = []
     for start in range(0, count, size):
         rows = slice(start, start + size)

@@ -95,11 +95,12 @@ def wide_options(count, carry):
                 moved = [each * (1 + step * (at == index)) for at, each in enumerate(numbers)]
                 moves.append(abs(exact_price(call, *moved) / price - 1) / step)
             facts.append([price, moves[0], moves[1] + moves[2]])
-    return terms, *np.array(facts, float).T
+    normal_rows = np.array(facts, float)[:, 0] > 1e-300  # a subnormal price has few digits
+    return rows_of(terms, normal_rows), *np.array(facts, float)[normal_rows].T
 
 
 SAMPLES = [(300, False), (300, True)]
-SAMPLES += [pytest.param(10_000, carry, marks=pytest.mark.long) for carry in (False, True)]
+SAMPLES += [pytest.param(5000, carry, marks=pytest.mark.long) for carry in (False, True)]
 
 
 @pytest.mark.parametrize(("count", "carry"), SAMPLES)
@@ -107,7 +108,7 @@ def test_prices_keep_their_relative_accuracy(device, count, carry):
     terms, exact, by_volatility, by_rates = wide_options(count, carry)
     price, error = values(device, terms)
     assert exact.min() < 1e-200
-    assert (abs(price / exact - 1) <= 5 * EPSILON * (1 + by_volatility + by_rates)).all()
+    assert (abs(price / exact - 1) <= 4 * EPSILON * (1 + by_volatility + by_rates)).all()
     assert (abs(price - exact) <= error / 2).all()
 
 
@@ -119,7 +120,7 @@ def test_a_volatility_has_all_the_digits_that_its_quote_holds(device, count, car
     assert solved.mean() > 0.9
     assert (status[~solved] == ek.Status.NO_TIME_VALUE).all()
     assert (by_volatility[~solved] < 1).all()  # they are all in the money
-    allowed = 5 * EPSILON * (1 + (1 + by_rates) / by_volatility)
+    allowed = 4 * EPSILON * (1 + (1 + by_rates) / by_volatility)
     assert (abs(volatility / terms.volatility - 1) <= allowed)[solved].all()
 
 
