@@ -124,6 +124,21 @@ def test_a_volatility_has_all_the_digits_that_its_quote_holds(device, count, car
     assert (abs(volatility / terms.volatility - 1) <= allowed)[solved].all()
 
 
+def test_two_corrections_are_enough_everywhere(device):
+    small = np.geomspace(1e-9, 0.1, 30)
+    z = np.r_[np.linspace(-5, 8, 261), np.linspace(8, 36, 57), small, -small]
+    z, deviation = np.meshgrid(z, np.r_[np.geomspace(1e-14, 0.1, 40), np.linspace(0.1, 10, 200)])
+    distance = (z + deviation / 2) * deviation
+    z, distance, deviation = (each[distance >= 0] for each in (z, distance, deviation))
+    terms = terms_of(rate=-distance, volatility=deviation)
+    quotes, _ = values(device, terms)
+    volatility, status = implied(device, terms, quotes)
+    assert not status.any()
+    vega = 100 * np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+    allowed = 2 * 4 * EPSILON * (deviation + quotes / vega)  # the price is rounded too
+    assert (abs(volatility - deviation) <= allowed).all()
+
+
 @pytest.mark.parametrize("quote", [1e-30, 1e-289, 1e-300, 5e-324])
 @pytest.mark.parametrize("scale", [1, 1e100])
 def test_the_least_quotes_out_of_the_money_are_solved(device, quote, scale):

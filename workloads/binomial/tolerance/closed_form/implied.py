@@ -2,7 +2,7 @@
 
 The notation is that of black_scholes.py. The guess is within 15% of the deviation. Each correction
 is a step of Householder's method of order four on the log of the share, or of 1 - share where that
-is the smaller. The first leaves an error of 1e-5, and the second leaves only rounding.
+is the smaller. The first leaves an error of 2e-5, and the second leaves only rounding.
 """
 
 import math
