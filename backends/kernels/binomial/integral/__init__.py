@@ -1,0 +1,1 @@
+"""The kernels of the integral method, and the code that launches them."""

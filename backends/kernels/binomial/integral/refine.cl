@@ -1,0 +1,106 @@
+// Takes options through the schemes from FIRST_LEVEL to before END_LEVEL, until two in a row agree.
+// Its array version is workloads/binomial/tolerance/integral/refining.py. Change the two together.
+//
+// An option takes one lane. Each thread scans its own rows for the next LANES that are pending, so
+// the lanes stay full however few need these schemes. An option that needs finer ones stays pending,
+// and leaves its depths in `saved` for the next program. No lane's result depends on another's.
+
+// A thread's rows come in runs of this many, which on a GPU keeps the loads coalesced.
+#define RUN (LANES == 1 ? 1 : 8 * LANES)
+#define AT(column, position) column[(varying >> (position) & 1) * row]
+#define EACH_LANE(lane) for (int lane = 0; lane < LANES; lane++)
+
+// Puts the changes in the five Greeks in the price's unit, as `ToleranceResult.error` does.
+FUNCTION vector greeks_error(const vector *greeks, const vector *earlier, vector strike) {
+    vector most = 0.0, zero_or_nan = 0.0;
+    for (int k = 0; k < 5; k++) {
+        vector unit = k == 0 ? strike : k == 1 ? strike * strike / 100.0 : (vector)1.0;
+        most = vector_max(vector_abs(greeks[k] - earlier[k]) * unit, most);
+        zero_or_nan += 0.0 * (greeks[k] - earlier[k]);
+    }
+    return most / 1000.0 + zero_or_nan;
+}
+
+KERNEL refine(GLOBAL const uchar *call, GLOBAL const double *spot, GLOBAL const double *strike,
+              GLOBAL const double *expiry, GLOBAL const double *rate,
+              GLOBAL const double *dividend_yield, GLOBAL const double *volatility, int varying,
+              int count, double log_tolerance, GLOBAL const double *RESTRICT table,
+              GLOBAL vector *scratch, GLOBAL uchar *pending, GLOBAL double *saved,
+              GLOBAL double *price, GLOBAL double *error, GLOBAL double *delta, GLOBAL double *gamma,
+              GLOBAL double *theta, GLOBAL double *vega, GLOBAL double *rho) {
+    GLOBAL double *const outputs[5] = {delta, gamma, theta, vega, rho};
+#if PRIVATE_SYSTEM
+    vector system[MAX_NODES * (MAX_NODES + SIDES)];
+#else
+    System system = scratch + THREAD_IN_GRID * (LANES == 1 ? 1 : MAX_NODES * (MAX_NODES + SIDES));
+#endif
+    for (int row = THREAD_IN_GRID * RUN;;) {
+        Options options;
+        Boundary boundary;
+        vector greeks[5];
+        int rows[LANES], filled = 0;
+        for (; filled < LANES && row < count;
+             row += (row + 1) % RUN ? 1 : 1 + (GRID_SIZE * GROUP_SIZE - 1) * RUN) {
+            if (FIRST_LEVEL ? pending[row] : AT(expiry, 3) > 0) {
+                rows[filled++] = row;
+            } else if (!FIRST_LEVEL) {
+                pending[row] = 0, price[row] = error[row] = 0;
+                for (int k = 0; k < 5 * GREEKS; k++) outputs[k][row] = 0;
+            }
+        }
+        if (!filled) return;
+        EACH_LANE(lane) {  // spare lanes repeat the first option
+            int row = rows[lane] = rows[lane < filled ? lane : 0];
+            LANE(options.call, lane) = AT(call, 0), LANE(options.spot, lane) = AT(spot, 1);
+            LANE(options.strike, lane) = AT(strike, 2), LANE(options.expiry, lane) = AT(expiry, 3);
+            LANE(options.rate, lane) = AT(rate, 4);
+            LANE(options.dividend_yield, lane) = AT(dividend_yield, 5);
+            LANE(options.volatility, lane) = AT(volatility, 6);
+            for (int k = 0; k < PREVIOUS_NODES * (FIRST_LEVEL > 0); k++)
+                LANE(boundary.depths[k], lane) = saved[row * SAVED_NODES + k];
+            for (int k = 0; k < 5; k++)
+                LANE(greeks[k], lane) = GREEKS * FIRST_LEVEL > 0 ? outputs[k][row] : 0;
+        }
+        for (int k = 0; k < 2 * MAX_NODES * GREEKS; k++) boundary.shifts[k] = 0.0;
+
+        Puts puts = as_puts(options, log_tolerance);
+        Scheme scheme = scheme_at(table);
+        if (!FIRST_LEVEL) first_guess(puts, scheme, boundary.depths);
+        mask going = options.expiry > 0.0;
+        vector prices = 0.0, errors = 0.0;
+        for (int level = FIRST_LEVEL, previous_nodes = PREVIOUS_NODES;;) {
+            vector found = solve_boundary(puts, scheme, previous_nodes, going, &boundary, system);
+            mask settled = (found <= puts.tolerance) & ((vector)level > 0.0);
+            if (GREEKS || level == LAST_LEVEL || any_lane(going & settled)) {
+                Value value = value_puts(puts, scheme, &boundary);
+                prices = vector_select(going, option_price(puts, value), prices);
+#if GREEKS
+                vector finer[5];
+                option_greeks(puts, value, finer);
+                found = vector_max(found, greeks_error(finer, greeks, options.strike) / puts.scale);
+                settled &= found <= puts.tolerance;
+                for (int k = 0; k < 5; k++) greeks[k] = vector_select(going, finer[k], greeks[k]);
+#endif
+            }
+            errors = vector_select(going, found * puts.scale, errors);
+            going &= !settled;
+            if (++level == END_LEVEL || !any_lane(going)) break;
+            previous_nodes = scheme.nodes, scheme = scheme_at(scheme.end);
+        }
+
+        // An option that is left pending has no price yet.
+        mask sound = (errors + 0.0 * prices >= 0.0) & (errors < (double)INFINITY);
+        mask unfinished = going & ((vector)END_LEVEL <= (double)LAST_LEVEL);
+        errors = vector_select(sound & !unfinished, errors, (vector)INFINITY);
+        prices = vector_select(sound, prices, (vector)0.0);
+        for (int k = 0; k < 5; k++) greeks[k] = vector_select(sound, greeks[k], (vector)0.0);
+        EACH_LANE(lane) {
+            int row = rows[lane], is_pending = LANE(unfinished, lane) != 0;
+            price[row] = LANE(prices, lane), error[row] = LANE(errors, lane);
+            pending[row] = is_pending;
+            for (int k = 0; k < 5 * GREEKS; k++) outputs[k][row] = LANE(greeks[k], lane);
+            for (int k = 0; k < MAX_NODES && is_pending; k++)
+                saved[row * SAVED_NODES + k] = LANE(boundary.depths[k], lane);
+        }
+    }
+}
