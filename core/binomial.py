@@ -44,6 +44,8 @@ class PricingJob(Job):
     """About how many times each option will be priced."""
     plain: bool = True
     """False where most options may need `sweep`, as with events or a tree other than crr."""
+    tolerance: float | None = None
+    """If set, the options are priced to this tolerance, which takes about as long as `steps`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -252,7 +254,7 @@ class ToleranceResult(NamedTuple):
     """The answer to a `ToleranceRequest`, in float64 arrays with an entry for each option."""
 
     price: Array
-    """It is finite, and does not depend on whether the Greeks were asked for."""
+    """It is finite. A tree's does not depend on whether the Greeks were asked for."""
     error: Array
     """An estimate from above, or infinity. With Greeks, it is the largest of the price's error and
     each Greek's in the price's unit: a thousandth of the error of delta * strike, of

@@ -16,11 +16,14 @@ from equikern.core.inventory import devices
 from equikern.workloads.binomial.api import (
     Greeks,
     ImpliedVolatility,
+    PriceWithError,
     greeks,
     implied_volatility,
     price,
+    price_with_error,
 )
 from equikern.workloads.binomial.implied import Status
+from equikern.workloads.binomial.tolerance.routes import PricingMethod
 from equikern.workloads.chains.api import Options, read_options
 from equikern.workloads.queens.api import count_queens
 from equikern.workloads.reduce.api import (
@@ -59,6 +62,8 @@ __all__ = [
     "InputWarning",
     "Operator",
     "Options",
+    "PriceWithError",
+    "PricingMethod",
     "Status",
     "Unsupported",
     "all",
@@ -75,6 +80,7 @@ __all__ = [
     "mean",
     "min",
     "price",
+    "price_with_error",
     "prod",
     "read_options",
     "reduce",

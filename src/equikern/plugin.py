@@ -12,6 +12,9 @@ from equikern.core.binomial import (
     PricingJob,
     Stretches,
     Sweeping,
+    TolerancePricer,
+    ToleranceRequest,
+    ToleranceResult,
 )
 from equikern.core.devices import Backend, Capabilities, Device
 from equikern.core.engines import Engine
@@ -69,6 +72,9 @@ __all__ = [
     "Sweeping",
     "Tally",
     "Tallying",
+    "TolerancePricer",
+    "ToleranceRequest",
+    "ToleranceResult",
     "Workload",
     "hookimpl",
     "run",

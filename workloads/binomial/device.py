@@ -93,6 +93,12 @@ class DevicePricer:
             return None
         return self.xp.flatnonzero(self.xp.broadcast_to(self.xp.asarray(column) > 0, (count,)))
 
+    def with_rows(self, column: Array, count: int, rows: Array, values: Array) -> Array:
+        """Return a copy of `column`, broadcast to `count` entries, with some of them replaced."""
+        whole = self.xp.broadcast_to(self.xp.asarray(column), (count,)).copy()
+        whole[rows] = self.xp.asarray(values)
+        return whole
+
     def borrow_columns(
         self, columns: Mapping[str, Array]
     ) -> "tuple[Borrowed, DevicePricer] | None":

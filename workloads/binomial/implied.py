@@ -15,7 +15,7 @@ import numpy as np
 from equikern.core.devices import Array
 from equikern.workloads.binomial.payoffs import OptionTerms, payoff, price_bounds
 from equikern.workloads.binomial.request import Task
-from equikern.workloads.binomial.valuation import Valuation
+from equikern.workloads.binomial.valuation import Priceable, Valuation
 
 _NO_TIME_VALUE = {np.dtype(np.float64): 1e-12, np.dtype(np.float32): 3e-7}
 """A time value below this share of the spot or strike is lost in the error of a price."""
@@ -25,7 +25,7 @@ _NEAR = 0.05
 """A secant may end the search only if its other point lies within this share of the volatility."""
 _JUMP = 1e-4
 """A closed bracket that misses by this share of the volatility holds a jump, not a root."""
-_MAX_ROUNDS = 200
+MAX_ROUNDS = 200
 """Halving at least every third round closes any bracket well before this."""
 
 
@@ -43,7 +43,7 @@ class Status(IntEnum):
     """The quote is negative or not a finite number, or a term of its contract is not valid."""
 
 
-class _Problem(NamedTuple):
+class Problem(NamedTuple):
     """What stays fixed for each row during the search."""
 
     floor: Array
@@ -61,7 +61,7 @@ class _Problem(NamedTuple):
     target: Array
 
 
-class _Search(NamedTuple):
+class Search(NamedTuple):
     unsolved: Array
     expiry: Array
     guess: Array
@@ -75,8 +75,7 @@ class _Search(NamedTuple):
     earlier_step: Array
 
 
-def _solve(valuation: Valuation, quotes: Array) -> list[Array]:
-    """Return the volatilities and the statuses."""
+def begin_search(valuation: Priceable, quotes: Array) -> tuple[Problem, Search]:
     elementwise, terms, dtype = valuation.pricer.elementwise, valuation.terms, valuation.dtype
     steps, fewest_steps, most, reliable = valuation.resolution
     if valuation.has_events:
@@ -84,20 +83,31 @@ def _solve(valuation: Valuation, quotes: Array) -> list[Array]:
     else:
         (floor,) = elementwise(_zero_volatility_price, steps, *terms)
     limits = _NO_TIME_VALUE[dtype], min(reliable, most / 2), fewest_steps
-    problem, search = _split(elementwise(_start, quotes, floor, *limits, *terms))
-    for _ in range(_MAX_ROUNDS):
+    return _split(elementwise(_start, quotes, floor, *limits, *terms))
+
+
+def _solve(valuation: Valuation, quotes: Array) -> list[Array]:
+    """Return the volatilities and the statuses."""
+    elementwise, dtype = valuation.pricer.elementwise, valuation.dtype
+    *_, most, reliable = valuation.resolution
+    problem, search = begin_search(valuation, quotes)
+    for _ in range(MAX_ROUNDS):
         if not valuation.pricer.device.to_host(search.unsolved).any():
-            if dtype == np.float64:
-                return [search.found, search.status]
-            largest = float(np.finfo(dtype).max)
-            return list(elementwise(_up_to, largest, search.found, search.status))
+            return results_of(valuation, search)
         prices = valuation.price(volatility=search.guess, expiry=search.expiry)
         limits = reliable, most, _TOLERANCE[dtype]
-        search = _Search(*elementwise(_advance, prices, *limits, *problem, *search))
+        search = Search(*elementwise(advance_search, prices, *limits, *problem, *search))
     raise ArithmeticError("its prices are too erratic to solve for a volatility")
 
 
 IMPLIED = Task(_solve, (math.nan, int(Status.INVALID)), valuations=4)
+
+
+def results_of(valuation: Priceable, search: Search) -> list[Array]:
+    if valuation.dtype == np.float64:
+        return [search.found, search.status]
+    largest = float(np.finfo(valuation.dtype).max)
+    return list(valuation.pricer.elementwise(_up_to, largest, search.found, search.status))
 
 
 def _up_to(xp: Any, largest: Array, found: Array, status: Array) -> list[Array]:
@@ -106,8 +116,8 @@ def _up_to(xp: Any, largest: Array, found: Array, status: Array) -> list[Array]:
     return [xp.where(over, math.nan, found), xp.where(over, float(Status.ABOVE_MAXIMUM), status)]
 
 
-def _split(columns: Sequence[Array]) -> tuple[_Problem, _Search]:
-    return _Problem(*columns[: len(_Problem._fields)]), _Search(*columns[len(_Problem._fields) :])
+def _split(columns: Sequence[Array]) -> tuple[Problem, Search]:
+    return Problem(*columns[: len(Problem._fields)]), Search(*columns[len(Problem._fields) :])
 
 
 def _zero_volatility_price(xp: Any, steps: Array, *columns: Array) -> list[Array]:
@@ -132,7 +142,7 @@ def _start(
     steps: Array,
     *columns: Array,
 ) -> Sequence[Array]:
-    """Return the `_Problem`, and the `_Search` with each row's first guess or its status.
+    """Return the `Problem`, and the `Search` with each row's first guess or its status.
 
     `most` is the highest volatility * sqrt(expiry) for that guess.
     """
@@ -155,20 +165,20 @@ def _start(
     premium = xp.minimum(0.6 * xp.maximum(floor - european, 0.0) / scale, 1.0)
     carry = xp.abs(terms.rate - terms.dividend_yield)
     switch_point = carry * root_expiry * (1.001 + carry * expiry / steps) / xp.sqrt(steps)
-    problem = _Problem(
+    problem = Problem(
         floor, scale, premium, premium * 2.5 / steps, -xp.log(ratio), root_expiry, switch_point, 0.0
     )
     target = _rough_volatility(xp, problem, time_value)
     guess = xp.minimum(xp.maximum(target, switch_point), most / root_expiry)
     unsolved, nan, inf = status == float(Status.OK), math.nan, math.inf
-    search = _Search(
+    search = Search(
         *(unsolved, xp.where(unsolved, expiry, 0.0), xp.where(unsolved, guess, 0.0)),
         *(xp.where(unsolved, nan, nan), status, 0.0, inf, nan, nan, inf, inf),
     )
     return *problem._replace(target=target), *search
 
 
-def _rough_volatility(xp: Any, problem: _Problem, time_value: Array) -> Array:
+def _rough_volatility(xp: Any, problem: Problem, time_value: Array) -> Array:
     """Return a function that rises with the time value: for a European, its volatility to 7%.
 
     An American's time value grows as a square from the volatility at which waiting starts to pay,
@@ -180,9 +190,9 @@ def _rough_volatility(xp: Any, problem: _Problem, time_value: Array) -> Array:
     return (math.sqrt(2 * math.pi) * worth + problem.distance / tail) / problem.root_expiry
 
 
-def _advance(
+def advance_search(
     xp: Any, prices: Array, reliable: Array, most: Array, tolerance: Array, *columns: Array
-) -> _Search:
+) -> Search:
     """Take one step of the search, given the prices at the guesses.
 
     `reliable` and `most` are the limits of the method's `Resolution`. The price may fall or jump at
@@ -213,7 +223,7 @@ def _advance(
     highest = xp.where(low < ceiling, ceiling, most / problem.root_expiry)
     lowest = xp.where(high > problem.switch_point, problem.switch_point, 0.0)
     guess = xp.minimum(xp.maximum(guess, lowest), xp.minimum(highest, 3 * tried))
-    return _Search(
+    return Search(
         unsolved=unsolved,
         expiry=xp.where(unsolved, search.expiry, 0.0),
         guess=xp.where(unsolved, guess, 0.0),

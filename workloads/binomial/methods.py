@@ -8,12 +8,17 @@ from equikern.core.devices import Array
 from equikern.workloads.binomial.device import DevicePricer
 from equikern.workloads.binomial.inputs.batch import Batch, Extremes
 from equikern.workloads.binomial.inputs.settings import Settings
+from equikern.workloads.binomial.request import Task
+from equikern.workloads.binomial.tolerance.method import ToleranceMethod
 from equikern.workloads.binomial.tree.method import TreeMethod
-from equikern.workloads.binomial.valuation import InaccurateRows, Valuation
+from equikern.workloads.binomial.valuation import InaccurateRows
 
 
 class Method(Protocol):
     """A way to price contracts. It is plain data, so that it can be sent to a worker."""
+
+    def task_for(self, task: Task) -> Task:
+        """Return `task`, or one with the same results that suits this method's valuations."""
 
     def job(
         self, count: int, valuations: int, has_events: bool, extremes: Extremes | None
@@ -24,9 +29,9 @@ class Method(Protocol):
         """Guess the time to price `count` options on a device that gives no estimate."""
 
     def valuation(
-        self, pricer: DevicePricer, columns: Mapping[str, Any], count: int, european: bool
-    ) -> Valuation:
-        """Prepare to price the columns that `Batch.on_device` gave."""
+        self, pricer: DevicePricer, columns: Mapping[str, Any], count: int, batch: Batch
+    ) -> Any:
+        """Prepare the columns that `Batch.on_device` gave. The usual tasks take a `Valuation`."""
 
     def new_record(self) -> InaccurateRows: ...
 
@@ -40,7 +45,10 @@ class Method(Protocol):
         """
 
 
-_METHODS: tuple[Callable[[Settings], Method | None], ...] = (TreeMethod.from_settings,)
+_METHODS: tuple[Callable[[Settings], Method | None], ...] = (
+    ToleranceMethod.from_settings,
+    TreeMethod.from_settings,
+)
 """Each returns its method, or None if the settings ask for another. The tree takes any."""
 
 

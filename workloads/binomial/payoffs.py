@@ -28,6 +28,12 @@ class OptionTerms(NamedTuple):
 COLUMNS = OptionTerms._fields[:8]
 
 
+def take_rows(holder: object, names: tuple[str, ...], rows: Array) -> dict[str, Array]:
+    """Select rows of the named arrays. An array of one row serves all, so it is left out."""
+    columns = {name: getattr(holder, name) for name in names}
+    return {name: column[rows] for name, column in columns.items() if len(column) > 1}
+
+
 def payoff(xp: Any, terms: OptionTerms | Contracts) -> Array:
     return xp.maximum(
         xp.where(terms.call, terms.spot - terms.strike, terms.strike - terms.spot), 0.0

@@ -67,7 +67,7 @@ class Imminent(NamedTuple):
     put off all later dates and the expiry, and the most time steps to use."""
 
 
-class Valuation(Protocol):
+class Priceable(Protocol):
     """Some valid contracts on one device, to be priced once or many times over.
 
     The arrays that it returns may be the plugin's own, which only its other methods,
@@ -87,6 +87,10 @@ class Valuation(Protocol):
 
     def price(self, **changes: Array) -> Array:
         """Return the prices that `ek.price` gives, with some columns of `terms` replaced."""
+
+
+class Valuation(Priceable, Protocol):
+    """Such contracts, with all that is needed to find their Greeks by finite differences."""
 
     def smooth_price(self, **changes: Array) -> Array:
         """Return prices that are smooth enough in the replaced columns to be differenced."""
@@ -117,7 +121,7 @@ class InaccurateRows(Protocol):
         """Equal for the records of calls that one message can cover."""
 
     @property
-    def severity(self) -> int:
+    def severity(self) -> float:
         """Of several such records, the one with the highest has the message to show."""
 
     def merge(self, other: Self) -> None:

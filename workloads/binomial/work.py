@@ -23,7 +23,7 @@ from equikern.workloads.binomial.inputs.borrowing import Borrowable, find_borrow
 from equikern.workloads.binomial.methods import Method, choose_method
 from equikern.workloads.binomial.request import Request, Task
 from equikern.workloads.binomial.results import Outcome, Results
-from equikern.workloads.binomial.valuation import InaccurateRows, Valuation
+from equikern.workloads.binomial.valuation import InaccurateRows
 
 T = TypeVar("T")
 
@@ -31,6 +31,8 @@ _SLICE_SECONDS = 0.25
 """A slice of rows takes long enough to hide its set-up, and little enough for Ctrl-C."""
 _MAX_SLICE_ROWS = 2**19
 """The temporaries of this many rows come to about 150 MB."""
+_MAX_GPU_SLICE_ROWS = 2**22
+"""A GPU prices fewer rows to a tolerance in little more time than it takes to start on them."""
 _MAX_SLICE_EVENTS = 2**20
 _BYTES_PER_ROW = 256
 """A row's share of the largest single array that a device allocates for a slice."""
@@ -39,18 +41,14 @@ _MAX_LOCAL_SHARD_BYTES = 2**26
 """The most input bytes in one shard for a local device."""
 
 
-def _price(valuation: Valuation) -> list[Array]:
-    return [valuation.price()]
-
-
-PRICE = Task(_price, (math.nan,))
-
-
 class PricingWork:
     """A pricing call, as `run_work` takes it."""
 
     def __init__(self, request: Request, context: CallContext) -> None:
-        self._request, self._method = request, choose_method(request.settings)
+        self._method = choose_method(request.settings)
+        if (task := self._method.task_for(request.task)) is not request.task:
+            request = replace(request, task=task)
+        self._request = request
         given = {name: value for name, value in request.terms.items() if value is not None}
         self._placement = locate(given, context.registry)
         self.owning_device = self._placement.device
@@ -165,7 +163,7 @@ class PricingShard:
         """Run the task on the valid columns of these rows. The results may be the plugin's own."""
         method, batch = self.method, self.batch
         quotes = [columns.pop("price")] if "price" in columns else []
-        valuation = method.valuation(pricer, columns, rows.stop - rows.start, batch.european)
+        valuation = method.valuation(pricer, columns, rows.stop - rows.start, batch)
         parts = self.task.compute(valuation, *quotes)
         pricer.check()
         solved = parts[0] if quotes else None
@@ -196,6 +194,8 @@ def _slice_rows(engine: Engine, method: Method, job: PricingJob, events_each: in
     estimate = engine.assess(replace(job, rollbacks=1) if job.rollbacks > 1 else job)
     seconds = estimate.seconds if estimate else method.guess_seconds(job.count)
     room = engine.capabilities.max_allocation // max(_BYTES_PER_ROW, 16 * events_each)
-    most = min(_MAX_SLICE_ROWS, _MAX_SLICE_EVENTS // max(events_each, 1), room)
+    large = job.tolerance is not None and engine.device.kind != "cpu"
+    most = min(_MAX_GPU_SLICE_ROWS if large else _MAX_SLICE_ROWS, room)
+    most = min(most, _MAX_SLICE_EVENTS // events_each) if events_each else most
     in_time = job.count * _SLICE_SECONDS / seconds if seconds > 0 else most
     return max(1, int(min(most, engine.options.chunk or most, in_time)))

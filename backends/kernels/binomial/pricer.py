@@ -10,6 +10,7 @@ import numpy as np
 from equikern.backends.kernels import elementwise, vector_formula
 from equikern.backends.kernels.binomial import programs
 from equikern.backends.kernels.binomial.grids import GridPricer
+from equikern.backends.kernels.binomial.integral import launches as integral
 from equikern.backends.kernels.binomial.lattices import LatticePricer
 from equikern.backends.kernels.binomial.variants import exchange_slots
 from equikern.backends.kernels.device import Buffer, KernelDevice
@@ -22,6 +23,8 @@ from equikern.core.binomial import (
     Lattices,
     PricingJob,
     Stretches,
+    ToleranceRequest,
+    ToleranceResult,
 )
 from equikern.core.devices import Array, Capabilities
 from equikern.core.jobs import Estimate
@@ -59,6 +62,7 @@ class KernelPricer:
             self._lattices[real] = LatticePricer(self.launcher, capabilities, main)
             grid = programs.grid_program(real, capabilities.simd)
             self._grids[real] = GridPricer(self.launcher, capabilities, grid)
+        self._integral = integral.IntegralPricer(self.launcher, capabilities)
         self._uploaded: WeakKeyDictionary[Events, list[Buffer]] = WeakKeyDictionary()
         """Events stay on the device, since Greeks and the solver price one shard many times."""
         self._constant = functools.lru_cache(_CACHED_CONSTANTS)(
@@ -73,6 +77,13 @@ class KernelPricer:
         seconds = job.rollbacks * (
             _CALL_SECONDS + job.count * (_ROW_SECONDS + nodes / speed / units)
         )
+        if job.tolerance is not None:
+            warm = self._integral.is_warm() and (
+                job.count > 1 or (job.plain and job.rollbacks == 1)
+            )
+            return Estimate(
+                seconds, 0.0 if warm else _COMPILE_SECONDS if job.count > 1 else math.inf
+            )
         real = np.dtype(np.float64 if job.float64 else np.float32)
         warm = device.has_compiled(self._lattices[real].program)
         if capabilities.float64 and not job.plain:
@@ -113,6 +124,12 @@ class KernelPricer:
         if any_on_grids:
             self._grids[real].price(contracts, given, routed)
         return routed.values
+
+    def price_to_tolerance(self, request: ToleranceRequest) -> ToleranceResult | None:
+        if not self._capabilities.float64 or request.method != "integral":
+            return None
+        columns = [self._upload_column(getattr(request, name)) for name in integral.COLUMNS]
+        return self._integral.value(request, columns)
 
     def fuse(
         self, function: Callable[..., Sequence[Array]], *arguments: Array

@@ -22,7 +22,7 @@ class BlackScholes:
     dtype, has_events = np.dtype(float), False
     resolution = Resolution(1e9, 1e9, 10.0, 10.0)
 
-    def __init__(self, pricer, columns, count, european):
+    def __init__(self, pricer, columns, count, batch):
         self.pricer = pricer
         self.terms = OptionTerms(*(columns[name] for name in COLUMNS), np.False_, 0.0, 0.0)
 
@@ -45,6 +45,9 @@ class ClosedForm:
     """The `Method` of those valuations. It is also its own record of no inaccurate rows."""
 
     valuation, count = BlackScholes, 0
+
+    def task_for(self, task):
+        return task
 
     def job(self, count, valuations, has_events, extremes):
         return PricingJob(count=count, steps=1, float64=True, rollbacks=valuations, plain=True)

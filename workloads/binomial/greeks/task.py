@@ -58,7 +58,9 @@ def _in_enough_precision(valuation: Valuation, expiry: Array, price: Array) -> S
             valuation.doubt(Doubt.PRECISION, lost)
         elif (rows := pricer.rows_where(lost, valuation.count)) is not None:
             precise = valuation.select(rows, np.dtype(np.float64))
-            others = _by_date(valuation, _with_rows(valuation, expiry, rows, 0.0))
+            others = _by_date(
+                valuation, valuation.pricer.with_rows(expiry, valuation.count, rows, 0.0)
+            )
             return _merged(valuation, others, rows, _by_date(precise, precise.terms.expiry))
     return _by_date(valuation, expiry)
 
@@ -68,7 +70,9 @@ def _by_date(valuation: Valuation, expiry: Array) -> Sensitivities:
     steps = IMMINENT_STEPS, IMMINENT_STEPS_FOR_PUTS
     if not (valuation.has_events and (imminent := valuation.imminent(*steps, expiry=expiry))):
         return finite_differences(valuation, expiry)
-    others = finite_differences(valuation, _with_rows(valuation, expiry, imminent.rows, 0.0))
+    others = finite_differences(
+        valuation, valuation.pricer.with_rows(expiry, valuation.count, imminent.rows, 0.0)
+    )
     across = greeks_across_date(imminent, int(valuation.resolution.time_steps))
     return _merged(valuation, others, imminent.rows, across)
 
@@ -77,14 +81,9 @@ def _merged(
     valuation: Valuation, whole: Sensitivities, rows: Array, part: Sensitivities
 ) -> Sensitivities:
     pairs = zip(whole, part, strict=True)
-    return Sensitivities(*(_with_rows(valuation, column, rows, some) for column, some in pairs))
-
-
-def _with_rows(valuation: Valuation, column: Array, rows: Array, values: Array) -> Array:
-    xp = valuation.pricer.xp
-    whole = xp.broadcast_to(xp.asarray(column), (valuation.count,)).copy()
-    whole[rows] = xp.asarray(values)
-    return whole
+    return Sensitivities(
+        *(valuation.pricer.with_rows(column, valuation.count, rows, some) for column, some in pairs)
+    )
 
 
 def _lost_in_float32(xp: Any, terms: OptionTerms, price: Array, steps: Array) -> list[Array]:

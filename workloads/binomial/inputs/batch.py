@@ -186,9 +186,8 @@ def check_batch(
                 checks.append(InvalidRows(name, requirement, ~valid, given[name]))
         checks += [schedule.invalid for schedule in schedules.values() if schedule.invalid]
         on_grids = smooths or any(schedule.table.size for schedule in schedules.values())
-        checks += _check_products(
-            columns, extremes, placement, settings.dtype if on_grids else None
-        )
+        precision = np.dtype(np.float64) if settings.tolerance else settings.dtype
+        checks += _check_products(columns, extremes, placement, precision if on_grids else None)
         if settings.escrowed and "dividends" in schedules:
             checks += _check_escrow(columns, extremes, schedules["dividends"], placement)
         invalid = tuple(

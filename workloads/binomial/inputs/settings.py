@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -22,10 +23,16 @@ class Settings:
     refine: str | None
     escrowed: bool
     dtype: np.dtype
+    tolerance: float | None
 
 
 def check_settings(
-    steps: object, tree: object, refine: object, dividend_model: object, dtype: DTypeLike
+    steps: object,
+    tree: object,
+    refine: object,
+    dividend_model: object,
+    dtype: DTypeLike,
+    tolerance: object = None,
 ) -> Settings:
     if (
         isinstance(steps, bool)
@@ -42,7 +49,26 @@ def check_settings(
         precision = None
     if precision is None or precision not in (np.float64, np.float32):
         raise InputError(f"dtype is {dtype!r}", 'Give "float64" or "float32".')
-    return Settings(int(steps), tree, refinement, escrowed, precision)
+    checked = None if tolerance is None else check_tolerance(tolerance)
+    defaults = {"steps": steps == DEFAULT_STEPS, "tree": tree == "crr", "refine": refine is None}
+    if checked and not all(defaults.values()):
+        changed = " and ".join(name for name, is_default in defaults.items() if not is_default)
+        raise InputError(
+            f"a tolerance is given together with {changed}",
+            "Leave one out: a tolerance chooses the method and its steps for each option.",
+        )
+    return Settings(int(steps), tree, refinement, escrowed, precision, checked)
+
+
+def check_tolerance(tolerance: Any) -> float:
+    is_number = isinstance(tolerance, Real) and not isinstance(tolerance, bool)
+    if not (is_number and 0 < tolerance < 1e300):
+        raise InputError(
+            f"tolerance is {tolerance!r}",
+            "Give one positive number, in the price's own unit. At a strike of 100, any option "
+            "can have 1e-4, and an American one with no cash dividend 1e-7.",
+        )
+    return float(tolerance)
 
 
 def _one_of(name: str, value: object, known: Sequence[str]) -> str:

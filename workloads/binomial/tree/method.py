@@ -15,7 +15,14 @@ from equikern.core.errors import Unsupported
 from equikern.workloads.binomial.device import DevicePricer
 from equikern.workloads.binomial.inputs.batch import Batch, Extremes
 from equikern.workloads.binomial.inputs.settings import Settings
-from equikern.workloads.binomial.payoffs import COLUMNS, OptionTerms, payoff, price_bounds
+from equikern.workloads.binomial.payoffs import (
+    COLUMNS,
+    OptionTerms,
+    payoff,
+    price_bounds,
+    take_rows,
+)
+from equikern.workloads.binomial.request import Task
 from equikern.workloads.binomial.tree.coarseness import CoarseRows, might_be_coarse
 from equikern.workloads.binomial.tree.imminent import (
     UNRESOLVED_STEPS,
@@ -63,6 +70,9 @@ class TreeMethod:
         steps = usable_steps(settings.tree, settings.steps)
         return cls(steps, settings.tree, settings.refine, settings.dtype)
 
+    def task_for(self, task: Task) -> Task:
+        return task
+
     def job(
         self, count: int, valuations: int, has_events: bool, extremes: Extremes | None
     ) -> PricingJob:
@@ -78,7 +88,7 @@ class TreeMethod:
         return count * self.steps**2 / 2 / _GUESSED_NODES_PER_SECOND
 
     def valuation(
-        self, pricer: DevicePricer, columns: Mapping[str, Any], count: int, european: bool
+        self, pricer: DevicePricer, columns: Mapping[str, Any], count: int, batch: Batch
     ) -> "TreeValuation":
         contracts = Contracts(
             **columns,
@@ -87,7 +97,7 @@ class TreeMethod:
             tree=self.tree,
             smooth=self.refine is not None,
             dtype=self.dtype,
-            european=european,
+            european=batch.european,
         )
         return TreeValuation(pricer, contracts, self.refine == "richardson")
 
@@ -236,7 +246,7 @@ def _build_and_price(pricer: DevicePricer, contracts: Contracts) -> Array:
         if pricer.can_sweep and (moved := _faster_on_a_grid(xp, plain, lattices)).any():
             on_grid[rows], kept = moved, xp.flatnonzero(~moved)
             rows, plain = rows[kept], _select(plain, kept)
-            lattices = replace(lattices, **_take(lattices, _LATTICE_COLUMNS, kept))
+            lattices = replace(lattices, **take_rows(lattices, _LATTICE_COLUMNS, kept))
         if rows.size:
             prices[rows] = scale_to_prices(xp, plain, pricer.roll_back(lattices))
     if (rows := xp.flatnonzero(on_grid)).size:
@@ -251,14 +261,8 @@ def _select(contracts: Contracts, rows: Array) -> Contracts:
         return contracts
     events = contracts.events
     if events:
-        events = replace(events, **_take(events, ("table", "exercise_dates", "bermudan"), rows))
-    return replace(contracts, **_take(contracts, COLUMNS, rows), events=events, count=len(rows))
-
-
-def _take(holder: object, names: tuple[str, ...], rows: Array) -> dict[str, Array]:
-    """Select rows of the named arrays. An array of one row serves all, so it is left out."""
-    columns = {name: getattr(holder, name) for name in names}
-    return {name: column[rows] for name, column in columns.items() if len(column) > 1}
+        events = replace(events, **take_rows(events, ("table", "exercise_dates", "bermudan"), rows))
+    return replace(contracts, **take_rows(contracts, COLUMNS, rows), events=events, count=len(rows))
 
 
 def _faster_on_a_grid(xp: Any, contracts: Contracts, lattices: Lattices) -> Array:

@@ -1,0 +1,78 @@
+"""Pricing to a tolerance as a `Method`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from equikern.core.binomial import PricingJob
+from equikern.core.devices import Array
+from equikern.workloads.binomial.device import DevicePricer
+from equikern.workloads.binomial.inputs.batch import Batch, Extremes
+from equikern.workloads.binomial.inputs.settings import Settings
+from equikern.workloads.binomial.request import Task
+from equikern.workloads.binomial.tolerance.misses import Misses
+from equikern.workloads.binomial.tolerance.tasks import TO_TOLERANCE
+from equikern.workloads.binomial.tolerance.valuation import ToleranceValuation
+
+_PLAIN_STEPS, _STEPS_WITH_EVENTS = 250, 2500
+"""A tolerance of 1e-4 takes about as long as a binomial tree of this many steps."""
+_GUESSED_SECONDS = 1e-4
+
+
+@dataclass(frozen=True)
+class ToleranceMethod:
+    tolerance: float
+    dtype: np.dtype
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> "ToleranceMethod | None":
+        return cls(settings.tolerance, settings.dtype) if settings.tolerance else None
+
+    def task_for(self, task: Task) -> Task:
+        return TO_TOLERANCE[task]
+
+    def job(
+        self, count: int, valuations: int, has_events: bool, extremes: Extremes | None
+    ) -> PricingJob:
+        effort = min(max(1e-4 / self.tolerance, 1.0), 1e3) ** 0.25
+        return PricingJob(
+            count=count,
+            steps=int(effort * (_STEPS_WITH_EVENTS if has_events else _PLAIN_STEPS)),
+            float64=self.dtype == np.float64,
+            rollbacks=valuations,
+            plain=not has_events,
+            tolerance=self.tolerance,
+        )
+
+    def guess_seconds(self, count: int) -> float:
+        return count * _GUESSED_SECONDS
+
+    def valuation(
+        self, pricer: DevicePricer, columns: Mapping[str, Any], count: int, batch: Batch
+    ) -> ToleranceValuation:
+        return ToleranceValuation(pricer, columns, count, batch)
+
+    def new_record(self) -> Misses:
+        return Misses(self.tolerance)
+
+    def check_accuracy(
+        self,
+        valuation: ToleranceValuation,
+        batch: Batch,
+        start: int,
+        solved: Array | None,
+        record: Misses,
+    ) -> None:
+        pricer, error = valuation.pricer, valuation.error
+        if isinstance(error, float):
+            return
+        worst = float(pricer.device.extremes([error])[0, 1])
+        if np.isnan(worst):
+            raise ArithmeticError("its pricer returned NaN for a valid option")
+        if worst > self.tolerance:
+            missed = pricer.xp.broadcast_to(
+                pricer.xp.asarray(error) > self.tolerance, (valuation.count,)
+            )
+            record.add(start + pricer.device.to_host(pricer.xp.flatnonzero(missed)), worst)
