@@ -20,7 +20,7 @@ from equikern.core.context import current_context
 from equikern.core.running import Progress
 from equikern.tables.opening import open_source
 from equikern.workloads.chains.checks import check_given
-from equikern.workloads.chains.given_terms import read_given
+from equikern.workloads.chains.given_terms import read_given, read_number
 from equikern.workloads.chains.reader import ChainReader, ChainRows
 
 _STATUSES_REPORTED = 5
@@ -48,7 +48,10 @@ def _run(wanted: Wanted, request: FileRequest) -> None:
     output = Output(request.form, request.out)
     smile = Smile(request.plot) if request.plot else None
     given = read_given(request.terms, request.options, request.volatility_unit)
-    check_given(given, request.dtype)
+    tolerance = None
+    if request.tolerance is not None:
+        tolerance, _ = read_number("--tolerance", request.tolerance, request.options)
+    check_given(given, request.dtype, tolerance)
     current_context(request.backend)  # raises for an unknown backend before the file is read
     measure = "market_price" if wanted == "implied" else "volatility"
     doing, did = ("solving", "solved") if wanted == "implied" else ("pricing", "priced")
@@ -64,7 +67,7 @@ def _run(wanted: Wanted, request: FileRequest) -> None:
         reader, first = run_with_progress(start, Tracker("reading", None))
         note("\n  ".join(reader.sources.summary(reader.dated)))
         where = stack.enter_context(where_to_run(request.backend, request.scheduler))
-        work = Work(wanted, request.dtype, *where)
+        work = Work(wanted, request.dtype, tolerance, *where)
         stack.callback(_report_warnings, reader, work)  # also if a pipe is closed midway
         writer = stack.enter_context(output.writer(droppable=reader.sources.unused_columns()))
 

@@ -56,6 +56,12 @@ class FileRequest:
     ]
     terms: Mapping[str, Any]
     """The values for every row, written as a cell would have them. None is for an absent flag."""
+    tolerance: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NUMBER", help="The most error in a price, such as 1e-4, in place of --steps."
+        ),
+    ] = None
     greeks: Annotated[bool, typer.Option("--greeks", help="Add the five Greeks.")] = False
     dtype: Annotated[str, typer.Option(help="float64 or float32.")] = "float64"
     backend: flags.BackendOption = None

@@ -19,6 +19,7 @@ from equikern.workloads.binomial.request import PRICE, Request
 from equikern.workloads.binomial.valuation import InaccurateRows
 from equikern.workloads.chains.checks import CHOICES, CONTRACT, settings_of
 from equikern.workloads.chains.reader import ChainRows
+from equikern.workloads.chains.vocabulary import SETTINGS
 
 Wanted = Literal["price", "greeks", "implied"]
 
@@ -38,9 +39,17 @@ _UNSOLVED = {
 class Work:
     """Runs a file's batches, and keeps what the command reports at the end."""
 
-    def __init__(self, wanted: Wanted, dtype: str, backend: Backends, executor: Executor) -> None:
+    def __init__(
+        self,
+        wanted: Wanted,
+        dtype: str,
+        tolerance: float | None,
+        backend: Backends,
+        executor: Executor,
+    ) -> None:
         self._task, self._names = _TASKS[wanted]
         self._dtype, self._backend, self._executor = dtype, backend, executor
+        self._tolerance = tolerance
         self.rows = 0
         self.failures: Counter[str] = Counter()
         """The number of rows with each status other than "ok"."""
@@ -59,7 +68,7 @@ class Work:
         def report(part: int, _of_group: int) -> None:
             progress(done + part, 0)
 
-        for settings, rows in _by_settings(terms, self._dtype):
+        for settings, rows in _by_settings(terms, self._dtype, self._tolerance):
             arguments = {name: each[rows] if each.ndim else each for name, each in given.items()}
             for name, schedule in terms.schedules.items():
                 if schedule.lengths[rows[0]]:
@@ -110,12 +119,16 @@ class Work:
             self._first_dividend = np.fmin.reduce(times, initial=self._first_dividend)
 
 
-def _by_settings(terms: ChainRows, dtype: str) -> Iterator[tuple[Settings, np.ndarray]]:
+def _by_settings(
+    terms: ChainRows, dtype: str, tolerance: float | None
+) -> Iterator[tuple[Settings, np.ndarray]]:
     """Group the valid rows by their settings, and by the rough length of their schedules."""
     columns, status = terms.values, terms.status
     steps = columns["steps"]
     whole = (steps >= 1) & (steps <= MAX_STEPS) & (steps == np.floor(steps))
     status.refuse(~whole, "steps", f"a whole number from 1 to {MAX_STEPS}")
+    for name in ("steps", "tree", "refine") if tolerance else ():
+        status.refuse(columns[name] != SETTINGS[name], name, "left out if --tolerance is given")
     keys = np.where(whole, steps, 0).astype(np.int64)
     for name, known in CHOICES.items():
         codes = np.select([columns[name] == word for word in known], range(len(known)), -1)
@@ -131,4 +144,4 @@ def _by_settings(terms: ChainRows, dtype: str) -> Iterator[tuple[Settings, np.nd
         np.split(rows[order], np.flatnonzero(np.diff(keys[order])) + 1) if rows.size else ()
     ):
         settings = {n: columns[n][group[0] if columns[n].ndim else ()] for n in ("steps", *CHOICES)}
-        yield settings_of(settings | {"steps": int(settings["steps"])}, dtype), group
+        yield settings_of(settings | {"steps": int(settings["steps"])}, dtype, tolerance), group

@@ -25,9 +25,9 @@ CHOICES = {"tree": TREES, "refine": ("none", *REFINEMENTS), "dividend_model": DI
 _PLACEHOLDERS = dict.fromkeys(NUMBERS, 0.0) | {"right": "put"} | DEFAULTS
 
 
-def check_given(given: GivenTerms, dtype: str) -> None:
+def check_given(given: GivenTerms, dtype: str, tolerance: float | None = None) -> None:
     """Raise for an invalid flag, which would otherwise fail every row."""
-    settings = settings_of(SETTINGS | given.values, dtype)
+    settings = settings_of(SETTINGS | given.values, dtype, tolerance)
     schedules: dict[str, Any] = {"exercise_times": []}  # a column may give them
     for name in given.values.keys() & SCHEDULES:
         entries = np.nan_to_num(given.values[name].entries)  # a date's time is still NaN
@@ -47,6 +47,7 @@ def find_invalid(
     return check_batch({**arguments, **schedules}, Placement(), settings, False).invalid
 
 
-def settings_of(values: Mapping[str, Any], dtype: str) -> Settings:
+def settings_of(values: Mapping[str, Any], dtype: str, tolerance: float | None = None) -> Settings:
     steps, tree, refine, dividend_model = (values[name] for name in SETTINGS)
-    return check_settings(steps, tree, None if refine == "none" else refine, dividend_model, dtype)
+    refine = None if refine == "none" else refine
+    return check_settings(steps, tree, refine, dividend_model, dtype, tolerance)

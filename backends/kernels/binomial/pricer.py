@@ -78,12 +78,12 @@ class KernelPricer:
             _CALL_SECONDS + job.count * (_ROW_SECONDS + nodes / speed / units)
         )
         if job.tolerance is not None:
-            warm = self._integral.is_warm() and (
-                job.count > 1 or (job.plain and job.rollbacks == 1)
-            )
-            return Estimate(
-                seconds, 0.0 if warm else _COMPILE_SECONDS if job.count > 1 else math.inf
-            )
+            warm = self._integral.is_warm()
+            if job.count <= 1:  # it must not wait for any kernel to compile
+                return Estimate(
+                    seconds, 0.0 if warm and job.plain and job.rollbacks == 1 else math.inf
+                )
+            return Estimate(seconds, 0.0 if warm else _COMPILE_SECONDS)
         real = np.dtype(np.float64 if job.float64 else np.float32)
         warm = device.has_compiled(self._lattices[real].program)
         if capabilities.float64 and not job.plain:
