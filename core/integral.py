@@ -24,8 +24,10 @@ NEWTON_SHARE = 0.1
 """Newton's method stops once the square of its step is worth this share of the tolerance."""
 GREEKS_SQUARED_STEP = 1e-8
 """For Greeks it also needs this weighted square, since they come from the point before the step."""
-UNCANCELLED = 0.02
-"""The share of the nodes' changes that is counted as if none of them cancelled."""
+UNCANCELLED = 0.12
+"""This share of the mean change at a node is counted as if none of it cancelled."""
+ROUNDING = 2e-11
+"""The error of a price, as a share of the strike, that the normal distribution's polynomial gives."""
 MIN_DEPTH, MAX_DEPTH = 0.02, 40.0
 """Every true depth lies between these."""
 MIN_DEVIATION = 1e-10
@@ -114,13 +116,12 @@ def mills_coefficients() -> tuple[float, ...]:
 
 
 def _roots(level: int) -> np.ndarray:
-    """Return the cube roots of the nodes: the Gauss-Radau points for the weight root**power.
+    """Return the cube roots of the nodes: the Gauss-Radau points for the weight root**5.
 
-    The power is about that with which a depth counts in a price. The errors between the nodes then
-    cancel, which gains as much as twice the nodes would. With many nodes a lower power keeps the
-    equations well conditioned.
+    A depth's error counts in a price about as that power does. So the errors between the nodes
+    cancel, which gains as much as twice the nodes would.
     """
-    count, power = NODES[level] - 1, 5 if NODES[level] <= 20 else 4
+    count, power = NODES[level] - 1, 5
     # These are the terms of the recurrence of the Jacobi polynomials P(1, power).
     k = np.arange(count)
     total = 2 * k + 1 + power

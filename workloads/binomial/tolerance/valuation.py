@@ -105,8 +105,8 @@ class ToleranceValuation:
             most = _TREE
         if greeks:  # they may need other schemes than the price, which must stay as it is
             finer = value_by_integral(pricer, replace(request, greeks=True))
-            (error,) = pricer.elementwise(_larger, found.error, finer.error)
-            found = ToleranceResult(found.price, error, finer.greeks)
+            error, *bounded = pricer.elementwise(_bounded, found.error, finer.error, *finer.greeks)
+            found = ToleranceResult(found.price, error, bounded)
         if others:
             pairs = zip(_flat(found), _flat(others), strict=True)
             merged = pricer.elementwise(_merged, method, *(each for pair in pairs for each in pair))
@@ -189,8 +189,11 @@ def _merged(xp: Any, method: Array, *pairs: Array) -> Sequence[Array]:
     ]
 
 
-def _larger(xp: Any, first: Array, second: Array) -> list[Array]:
-    return [xp.maximum(first, second)]
+def _bounded(xp: Any, price_error: Array, error: Array, *greeks: Array) -> list[Array]:
+    """Return the larger error, and the Greeks as a plain American option can have them."""
+    delta, gamma, theta, vega, rho = greeks
+    signed = xp.maximum(gamma, 0.0), xp.minimum(theta, 0.0), xp.maximum(vega, 0.0)
+    return [xp.maximum(price_error, error), xp.clip(delta, -1.0, 1.0), *signed, rho]
 
 
 def _with_rounding(xp: Any, price: Array, error: Array) -> list[Array]:

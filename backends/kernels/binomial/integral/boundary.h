@@ -139,11 +139,12 @@ FUNCTION vector solve_boundary(Puts puts, Scheme scheme, int previous_nodes, mas
         going &= GREEKS ? unsettled | (squares > GREEKS_SQUARED_STEP) : unsettled;
     }
     vector moved = 0.0;
+    double uncancelled = UNCANCELLED / scheme.nodes;
     for (int probe = 0; probe < PROBES; probe++) {
         vector change = weighted_sum(scheme, scheme.probes + probe * WIDTH, changes);
         moved = vector_max(moved, vector_abs(change));
     }
-    FOR_EACH_WEIGHT(k) moved += UNCANCELLED * scheme.shares[k] * vector_abs(changes[k]);
+    FOR_EACH_WEIGHT(k) moved += uncancelled * scheme.shares[k] * vector_abs(changes[k]);
     vector quadrature = scheme.premium_error * (puts.rate + vector_abs(puts.dividend_yield));
     return moved + left + quadrature + puts.fixed_error;
 }

@@ -17,7 +17,8 @@ from equikern.core.integral import NODES, Quadrature, mills_coefficients, scheme
 COLUMNS = ("call", "spot", "strike", "expiry", "rate", "dividend_yield", "volatility")
 """The columns, in the order of the kernel's arguments."""
 
-SIMD_LANES = 8
+SIMD_LANES = 16
+"""Several registers of options keep a core busy while each waits for its own last result."""
 _FLOAT64 = np.dtype(np.float64)
 _FILES = ("tails.h", "scheme.h", "puts.h", "boundary.h", "premium.h", "refine.cl")
 _MAX_SCRATCH_BYTES = 2**27

@@ -44,7 +44,7 @@ FUNCTION Puts as_puts(Options options, double log_tolerance) {
     puts.lead = 1.0 / horizon - 1.0, puts.years = options.expiry * horizon;
     puts.log_limit = vector_select(paid > rate, vector_log(rate / paid), (vector)0.0);
     vector cut = 0.01 * bounded_exp(-decay) * vector_min(puts.volatility, (vector)1.0);
-    puts.fixed_error = vector_select(horizon < 1.0, cut, (vector)0.0) +
+    puts.fixed_error = vector_select(horizon < 1.0, cut, (vector)0.0) + ROUNDING +
                        vector_select(deviation > MIN_DEVIATION, (vector)0.0, (vector)MIN_DEVIATION);
     return puts;
 }

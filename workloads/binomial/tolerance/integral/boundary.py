@@ -69,7 +69,7 @@ def solve_boundary(xp: Any, puts: Puts, scheme: Scheme, previous: Array, greeks:
             break
     changes = _income(xp, puts, scheme, depths) * (depths - start)
     moved = xp.abs(product(scheme.probes, changes)).max(axis=0)
-    moved += UNCANCELLED * total(shares * xp.abs(changes))
+    moved += UNCANCELLED / len(depths) * total(shares * xp.abs(changes))
     quadrature = scheme.premium_error * (puts.rate + xp.abs(puts.dividend_yield))
     return Boundary(depths, moved + left + quadrature + puts.fixed_error, shifts)
 

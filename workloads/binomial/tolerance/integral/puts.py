@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from equikern.core.binomial import ToleranceRequest
 from equikern.core.devices import Array
-from equikern.core.integral import MAX_DEVIATION, MAX_LOG_SPOT, MIN_DEVIATION
+from equikern.core.integral import MAX_DEVIATION, MAX_LOG_SPOT, MIN_DEVIATION, ROUNDING
 
 
 class Puts(NamedTuple):
@@ -88,7 +88,7 @@ def as_puts(xp: Any, terms: ToleranceRequest) -> Puts:
         scale=strike,
         payoff=xp.maximum(strike - spot, 0.0),
         tolerance=xp.exp(log_tolerance),
-        fixed_error=cut + xp.where(deviation > MIN_DEVIATION, 0.0, MIN_DEVIATION),
+        fixed_error=cut + ROUNDING + xp.where(deviation > MIN_DEVIATION, 0.0, MIN_DEVIATION),
     )
 
 
