@@ -12,7 +12,7 @@ import warnings
 import numpy as np
 import peers
 from price import race
-from standard_batch import convert_arrays
+from standard_batch import convert_arrays, tolerance_batch
 
 import equikern as ek
 
@@ -29,19 +29,6 @@ OURS = [
 STEPS = (64, 128, 256, 512, 768, 1024, 2048, 4096)
 QUANTLIB_STEPS = (65, 129, 257, 513, 1025)
 SCHEMES = {"fast": "fastScheme", "accurate": "accurateScheme"}
-
-
-def puts(count):
-    random = np.random.default_rng(0)
-    return {
-        "right": "put",
-        "spot": random.uniform(70, 130, count),
-        "strike": 100.0,
-        "expiry": random.integers(37, 1096, count) / 365,  # QuantLib needs whole days.
-        "rate": random.uniform(0.005, 0.1, count),
-        "dividend_yield": random.uniform(0, 0.1, count),
-        "volatility": random.uniform(0.1, 0.6, count),
-    }
 
 
 def paths(batch, device, most_steps):
@@ -94,7 +81,7 @@ def main():
     settings = parser.parse_args()
     warnings.simplefilter("ignore", ek.AccuracyWarning)
 
-    batch = puts(settings.count)
+    batch = tolerance_batch(settings.count)
     truth = peers.quantlib_qdfp(batch, "highPrecisionScheme")()
     device = next((d.name for d in ek.devices() if d.available and d.name == "opencl:cpu"), None)
     raced = race(

@@ -219,6 +219,17 @@ class Borrowed(NamedTuple):
 
 
 @runtime_checkable
+class ColumnSlicing(Protocol):
+    """Optional methods of `Borrowed.pricer`, with which a batch of any size stays on its device."""
+
+    def slice_column(self, column: Array, rows: slice) -> Array:
+        """Return a proxy for some consecutive rows of a borrowed column."""
+
+    def join_results(self, parts: Sequence[Array]) -> Array:
+        """Return the results of consecutive slices in a form that `Borrowed.deliver` takes."""
+
+
+@runtime_checkable
 class ColumnBorrowing(Protocol):
     """An optional method, for a device whose users' arrays are not those of its namespace."""
 

@@ -1,10 +1,11 @@
 """The pricer on OpenCL, which can also read a user's pyopencl arrays without copying them."""
 
 import functools
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyopencl as cl
@@ -21,6 +22,8 @@ from equikern.core.options import Options
 
 _FLOAT64 = np.dtype(np.float64)
 _DIVIDENDS = Program((Path(__file__).with_name("dividends.cl"),), _FLOAT64)
+_C_TYPES = {"float64": "double", "float32": "float", "uint8": "uchar"}
+_RESULTS = Path(__file__).with_name("results.cl")
 
 
 class OpenCLPricer(KernelPricer):
@@ -28,7 +31,7 @@ class OpenCLPricer(KernelPricer):
         super().__init__(device, capabilities, options)
         self._device_in = functools.partial(contexts.device_in_context, device)
         self._pricer_on = functools.lru_cache(contexts.CONTEXTS_KEPT)(
-            lambda other: KernelPricer(other, capabilities, options)
+            lambda other: _BorrowedPricer(other, capabilities, options)
         )
 
     def borrow_columns(self, columns: Mapping[str, Any]) -> Borrowed | None:
@@ -44,7 +47,24 @@ class OpenCLPricer(KernelPricer):
             buffers["dividends"] = table = replace(table, entries=entries)
             scanned["dividends"] = _largest_dividends(pricer.launcher, table)
         extremes = find_extremes(device, list(scanned.values()))
-        return Borrowed(buffers, extremes, pricer, functools.partial(_deliver, device, like))
+        return Borrowed(
+            buffers, extremes, pricer, functools.partial(_deliver, pricer.launcher, like)
+        )
+
+
+class _BorrowedPricer(KernelPricer):
+    """The pricer in a user's context."""
+
+    def slice_column(self, column: OpenCLBuffer, rows: slice) -> OpenCLBuffer:
+        device, each = column.device, math.prod(column.entries)
+        part = device.empty((rows.stop - rows.start) * each, _FLOAT64)
+        place = {"src_offset": 8 * rows.start * each, "byte_count": 8 * part.size}
+        with device.lock:
+            cl.enqueue_copy(device.queue, part.memory, column.memory, **place)
+        return replace(cast(OpenCLBuffer, part), entries=column.entries)
+
+    def join_results(self, parts: Sequence[Array]) -> list[Array]:
+        return list(parts)  # `_deliver` joins them as it copies them
 
 
 def _is_plain(array: Any, like: Any) -> bool:
@@ -63,13 +83,16 @@ def _largest_dividends(launcher: Launcher, table: OpenCLBuffer) -> OpenCLBuffer:
 
 
 def _deliver(
-    device: OpenCLDevice, like: Any, result: Array, dtype: np.dtype, shape: tuple[int, ...]
+    launcher: Launcher, like: Any, result: Array, dtype: np.dtype, shape: tuple[int, ...]
 ) -> Array:
-    source = device.upload(result if result.dtype == dtype else np.asarray(result, dtype))
-    copy = contexts.allocate_like(device, like, source.size, dtype)
-    with device.lock:
-        size = source.size * dtype.itemsize
-        cl.enqueue_copy(device.queue, copy.memory, source.memory, byte_count=size)
+    device, start = cast(OpenCLDevice, launcher.device), 0
+    copy = contexts.allocate_like(device, like, math.prod(shape), dtype)
+    program = Program((_RESULTS,), _FLOAT64, macros=(("RESULT", _C_TYPES[dtype.name]),))
+    for part in result if isinstance(result, list) else [result]:
+        source = device.upload(part if part.dtype == _FLOAT64 else np.asarray(part, _FLOAT64))
+        kernel = device.kernel(program, "store_results")
+        launcher.launch_threads(kernel, source.size, source, source.size, copy, start)
+        start += source.size
     array = contexts.array_like(like, copy, shape)
     device.finish()
     return array

@@ -3,6 +3,7 @@
 from equikern.core.binomial import (
     Borrowed,
     ColumnBorrowing,
+    ColumnSlicing,
     ContractPricer,
     Contracts,
     Events,
@@ -15,6 +16,7 @@ from equikern.core.binomial import (
     TolerancePricer,
     ToleranceRequest,
     ToleranceResult,
+    VectorFusing,
 )
 from equikern.core.devices import Backend, Capabilities, Device
 from equikern.core.engines import Engine
@@ -45,6 +47,7 @@ __all__ = [
     "Borrowing",
     "Capabilities",
     "ColumnBorrowing",
+    "ColumnSlicing",
     "ContractPricer",
     "Contracts",
     "Counter",
@@ -75,6 +78,7 @@ __all__ = [
     "TolerancePricer",
     "ToleranceRequest",
     "ToleranceResult",
+    "VectorFusing",
     "Workload",
     "hookimpl",
     "run",

@@ -16,6 +16,7 @@ from equikern.workloads.binomial.inputs.settings import (
 )
 from equikern.workloads.binomial.request import PRICE, Request
 from equikern.workloads.binomial.results import Outcome
+from equikern.workloads.binomial.tolerance.single import price_single
 from equikern.workloads.binomial.tolerance.tasks import PRICE_WITH_ERROR
 from equikern.workloads.binomial.work import PricingWork
 
@@ -309,7 +310,7 @@ def implied_volatility(
 def run_request(request: Request) -> Outcome:
     """Run a call without warning of its accuracy, which the command reports in its own way."""
     context = current_context(request.backend, request.executor)
-    return run_work(PricingWork(request, context), context)
+    return price_single(request, context) or run_work(PricingWork(request, context), context)
 
 
 def _results(request: Request) -> tuple[Array, ...]:

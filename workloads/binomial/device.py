@@ -36,6 +36,7 @@ class DevicePricer:
         self.has_float64 = engine.capabilities.float64
         self.can_sweep = hasattr(self._pricer, "sweep")
         self.can_borrow = getattr(self._pricer, "borrow_columns", None) is not None
+        self.can_slice = hasattr(self._pricer, "slice_column")
         self._unchecked: list[Array] = []
 
     def roll_back(self, lattices: Lattices) -> Array:
@@ -106,6 +107,13 @@ class DevicePricer:
         if not (borrowed := self._pricer.borrow_columns(columns)):
             return None
         return borrowed, DevicePricer(replace(self._engine, implementation=borrowed.pricer))
+
+    def slice_columns(self, borrowed: Borrowed, rows: slice) -> Borrowed:
+        columns = {n: self._pricer.slice_column(c, rows) for n, c in borrowed.columns.items()}
+        return borrowed._replace(columns=columns)
+
+    def join_results(self, parts: Sequence[Array]) -> Array:
+        return self._pricer.join_results(parts) if len(parts) > 1 else parts[0]
 
     def check_later(self, prices: Array) -> Array:
         """Return `prices`, and keep them for `check`, so that one wait serves many arrays."""

@@ -17,7 +17,7 @@ from equikern.workloads.binomial.payoffs import OptionTerms, payoff, price_bound
 from equikern.workloads.binomial.request import Task
 from equikern.workloads.binomial.valuation import Priceable, Valuation
 
-_NO_TIME_VALUE = {np.dtype(np.float64): 1e-12, np.dtype(np.float32): 3e-7}
+MIN_TIME_VALUE = {np.dtype(np.float64): 1e-12, np.dtype(np.float32): 3e-7}
 """A time value below this share of the spot or strike is lost in the error of a price."""
 _TOLERANCE = {np.dtype(np.float64): 3e-7, np.dtype(np.float32): 1e-5}
 """A secant step below this share of the volatility is the last."""
@@ -82,7 +82,7 @@ def begin_search(valuation: Priceable, quotes: Array) -> tuple[Problem, Search]:
         floor = valuation.price(volatility=terms.volatility)
     else:
         (floor,) = elementwise(_zero_volatility_price, steps, *terms)
-    limits = _NO_TIME_VALUE[dtype], min(reliable, most / 2), fewest_steps
+    limits = MIN_TIME_VALUE[dtype], min(reliable, most / 2), fewest_steps
     return _split(elementwise(_start, quotes, floor, *limits, *terms))
 
 

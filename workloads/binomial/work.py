@@ -90,23 +90,23 @@ class PricingWork:
         return results.outcome(distribute(shared, [range(batch.count)], context))
 
     def _run_borrowed(self, engine: Engine, call: Borrowable) -> Outcome | None:
-        """Price the user's arrays where they lie. Return None unless they are one valid slice."""
+        """Price the user's arrays where they lie. Return None if they must be copied instead."""
         task, method, pricer = self._request.task, self._method, DevicePricer(engine)
         count, record = self.job.count, method.new_record()
-        if not pricer.can_borrow or count > _slice_rows(engine, method, self.job, call.events_each):
-            return None
         with working_on(engine.device):
-            if not (found := pricer.borrow_columns(call.arrays)):
+            if not (pricer.can_borrow and (found := pricer.borrow_columns(call.arrays))):
                 return None
-        borrowed, pricer = found
-        if not (batch := call.check(borrowed)):
+        (borrowed, pricer), size = found, _slice_rows(engine, method, self.job, call.events_each)
+        if (count > size and not pricer.can_slice) or not (batch := call.check(borrowed)):
             return None
+        shard, slices = PricingShard(task, method, batch), []
         with working_on(engine.device), np.errstate(all="ignore"):
-            columns = call.columns(batch, borrowed, engine.device)
-            parts = PricingShard(task, method, batch).value(
-                pricer, record, slice(0, count), columns
-            )
-            pairs = zip(parts, task.dtypes(batch.settings.dtype), strict=True)
+            for rows in Chunks(size).over(count):
+                some = pricer.slice_columns(borrowed, rows) if count > size else borrowed
+                columns = call.columns(batch, some, rows, engine.device)
+                slices.append(shard.value(pricer, record, rows, columns))
+            joined = map(pricer.join_results, zip(*slices, strict=True))
+            pairs = zip(joined, task.dtypes(batch.settings.dtype), strict=True)
             results = tuple(borrowed.deliver(*pair, batch.shape) for pair in pairs)
         return Outcome(results, engine.used, (), record)
 

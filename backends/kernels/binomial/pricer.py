@@ -128,8 +128,7 @@ class KernelPricer:
     def price_to_tolerance(self, request: ToleranceRequest) -> ToleranceResult | None:
         if not self._capabilities.float64 or request.method != "integral":
             return None
-        columns = [self._upload_column(getattr(request, name)) for name in integral.COLUMNS]
-        return self._integral.value(request, columns)
+        return self._integral.value(request)
 
     def fuse(
         self, function: Callable[..., Sequence[Array]], *arguments: Array

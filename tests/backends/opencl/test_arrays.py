@@ -190,6 +190,22 @@ def test_arrays_in_shared_virtual_memory(to_device):
     assert_close(prices.get(), ek.price(**batch, backend="numpy"), batch)
 
 
+@pytest.mark.parametrize("more", [{"steps": 50}, {"tolerance": 1e-3}], ids=str)
+def test_a_batch_of_many_slices_stays_on_the_device(to_device, opencl_device, forbid_copies, more):
+    host = {"strike": np.linspace(80, 120, 50), "dividends": np.zeros((50, 2, 2))}
+    host["dividends"][::7] = [(0.2, 1.0), (0.6, 2.0)]
+    given = PUT | more | {"backend": opencl_device}
+    prices = ek.price(**given | host)
+    del given["volatility"]
+    expected = ek.implied_volatility(**given | host, price=prices)
+    given |= {name: to_device(array) for name, array in (host | {"price": prices}).items()}
+    forbid_copies()
+    with ek.use(chunk=16):
+        found = ek.implied_volatility(**given)
+    assert found.status.dtype == np.uint8
+    np.testing.assert_array_equal([each.get() for each in found], expected)
+
+
 def test_a_batch_with_no_room_on_its_device_goes_in_parts(to_device, opencl_device, monkeypatch):
     from equikern.backends.opencl.device import OpenCLDevice
 

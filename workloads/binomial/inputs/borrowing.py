@@ -51,9 +51,11 @@ class Borrowable:
         placeholders = dict.fromkeys(numbers, np.zeros(()))
         return replace(batch, shape=self.shape, columns={**batch.columns, **placeholders})
 
-    def columns(self, batch: Batch, borrowed: Borrowed, device: Device) -> dict[str, Any]:
-        """Return the columns of all rows, with the borrowed arrays in place of the placeholders."""
-        columns = batch.on_device(slice(0, batch.count), device)[0] | dict(borrowed.columns)
+    def columns(
+        self, batch: Batch, borrowed: Borrowed, rows: slice, device: Device
+    ) -> dict[str, Any]:
+        """Return the columns of some rows, with the borrowed arrays in place of placeholders."""
+        columns = batch.on_device(rows, device)[0] | dict(borrowed.columns)
         if (table := columns.pop("dividends", None)) is not None:
             dates = np.broadcast_to(False, table.shape[:2])
             columns["events"] = replace(columns["events"], table=table, exercise_dates=dates)

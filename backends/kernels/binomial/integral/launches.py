@@ -14,13 +14,15 @@ from equikern.core.binomial import ToleranceRequest, ToleranceResult
 from equikern.core.devices import Capabilities
 from equikern.core.integral import NODES, Quadrature, mills_coefficients, scheme
 
-COLUMNS = ("call", "spot", "strike", "expiry", "rate", "dividend_yield", "volatility")
+_COLUMNS = ("call", "spot", "strike", "expiry", "rate", "dividend_yield", "volatility")
 """The columns, in the order of the kernel's arguments."""
 
 SIMD_LANES = 16
 """Several registers of options keep a core busy while each waits for its own last result."""
 _FLOAT64 = np.dtype(np.float64)
 _FILES = ("tails.h", "scheme.h", "puts.h", "boundary.h", "premium.h", "refine.cl")
+_FEW_ROWS = 64
+"""Up to this many, fetching all results after each program is quicker than launching the next."""
 _MAX_SCRATCH_BYTES = 2**27
 _THREADS_PER_UNIT = 512
 """With scratch memory, a GPU's unit gets this many threads. With more, each has too few rows to
@@ -58,20 +60,37 @@ class IntegralPricer:
     def is_warm(self) -> bool:
         return self._device.has_compiled(program(STAGES[0], self._lanes, False))
 
-    def value(self, request: ToleranceRequest, columns: list[Buffer]) -> ToleranceResult:
-        device, count = self._device, request.count
-        varying = sum((column.size > 1) << bit for bit, column in enumerate(columns))
-        given = (*columns, varying, count, np.float64(math.log(request.tolerance)))
-        state = [device.empty(count, np.dtype(np.uint8))]
-        state += [device.empty(count * STAGES[-2].nodes, _FLOAT64)]
-        results = [device.empty(count, _FLOAT64) for _ in range(7 if request.greeks else 2)]
-        outputs = (*state, *results, *results[:1] * (7 - len(results)))
+    def value(self, request: ToleranceRequest) -> ToleranceResult:
+        device, count, outputs = self._device, request.count, 7 if request.greeks else 2
+        saved, few = device.empty(count * STAGES[-2].nodes, _FLOAT64), count <= _FEW_ROWS
+        given = (*self._terms(request, saved), count, np.float64(math.log(request.tolerance)))
+        sizes = [count * outputs] if few else [count] * outputs
+        found = buffers = [device.empty(size, _FLOAT64) for size in sizes]
+        written = (saved, count * few, *buffers, *buffers[:1] * (7 - len(buffers)))
         for stage in STAGES:
+            self._launch(stage, request, given, written)
+            if few:
+                found = list(device.as_array(buffers[0]).reshape(outputs, count))
+                if found[1].max() < math.inf:
+                    break
             # Few calls need the last program, which is not worth compiling for the others.
-            if stage is STAGES[-1] and device.extremes([results[1]])[0, 1] < math.inf:
+            elif stage is STAGES[-2] and device.extremes([found[1]])[0, 1] < math.inf:
                 break
-            self._launch(stage, request, given, outputs)
-        return ToleranceResult(results[0], results[1], results[2:])
+        return ToleranceResult(found[0], found[1], found[2:])
+
+    def _terms(self, request: ToleranceRequest, unread: Buffer) -> list[object]:
+        """Return the kernel's arguments up to `by_value`. `unread` stands in for absent arrays."""
+        arguments: list[object] = []
+        varying = by_value = 0
+        for bit, name in enumerate(_COLUMNS):
+            column = getattr(request, name)
+            if isinstance(column, np.ndarray) and column.size == 1:
+                by_value |= 1 << bit
+                arguments += [unread, np.float64(column[0])]
+            else:
+                varying |= (column.size > 1) << bit
+                arguments += [self._device.upload(column), np.float64(0)]
+        return [*arguments, varying, by_value]
 
     def _launch(
         self,

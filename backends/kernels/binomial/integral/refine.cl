@@ -2,12 +2,14 @@
 // Its array version is workloads/binomial/tolerance/integral/refining.py. Change the two together.
 //
 // An option takes one lane. Each thread scans its own rows for the next LANES that are pending, so
-// the lanes stay full however few need these schemes. An option that needs finer ones stays pending,
-// and leaves its depths in `saved` for the next program. No lane's result depends on another's.
+// the lanes stay full however few need these schemes. An option that needs finer ones stays pending:
+// its error is infinite, and its depths are in `saved`. No lane's result depends on another's.
 
 // A thread's rows come in runs of this many, which on a GPU keeps the loads coalesced.
 #define RUN (LANES == 1 ? 1 : 8 * LANES)
-#define AT(column, position) column[(varying >> (position) & 1) * row]
+// A term that is the same for every option may come by value, which saves a copy.
+#define TERM(type, name) GLOBAL const type *name, double name##_value
+#define AT(name, bit) (by_value >> (bit) & 1 ? name##_value : name[(varying >> (bit) & 1) * row])
 #define EACH_LANE(lane) for (int lane = 0; lane < LANES; lane++)
 
 // Puts the changes in the five Greeks in the price's unit, as `ToleranceResult.error` does.
@@ -21,14 +23,17 @@ FUNCTION vector greeks_error(const vector *greeks, const vector *earlier, vector
     return most / 1000.0 + zero_or_nan;
 }
 
-KERNEL refine(GLOBAL const uchar *call, GLOBAL const double *spot, GLOBAL const double *strike,
-              GLOBAL const double *expiry, GLOBAL const double *rate,
-              GLOBAL const double *dividend_yield, GLOBAL const double *volatility, int varying,
-              int count, double log_tolerance, GLOBAL const double *RESTRICT table,
-              GLOBAL vector *scratch, GLOBAL uchar *pending, GLOBAL double *saved,
-              GLOBAL double *price, GLOBAL double *error, GLOBAL double *delta, GLOBAL double *gamma,
-              GLOBAL double *theta, GLOBAL double *vega, GLOBAL double *rho) {
-    GLOBAL double *const outputs[5] = {delta, gamma, theta, vega, rho};
+// The results may share one array, `spacing` entries apart, which saves copies too.
+KERNEL refine(TERM(uchar, call), TERM(double, spot), TERM(double, strike), TERM(double, expiry),
+              TERM(double, rate), TERM(double, dividend_yield), TERM(double, volatility),
+              int varying, int by_value, int count, double log_tolerance,
+              GLOBAL const double *RESTRICT table, GLOBAL vector *scratch, GLOBAL double *saved,
+              int spacing, GLOBAL double *price, GLOBAL double *error, GLOBAL double *delta,
+              GLOBAL double *gamma, GLOBAL double *theta, GLOBAL double *vega, GLOBAL double *rho) {
+    error += spacing;
+    GLOBAL double *const outputs[5] = {delta + 2 * spacing * GREEKS, gamma + 3 * spacing * GREEKS,
+                                       theta + 4 * spacing * GREEKS, vega + 5 * spacing * GREEKS,
+                                       rho + 6 * spacing * GREEKS};
 #if PRIVATE_SYSTEM
     vector system[MAX_NODES * (MAX_NODES + SIDES)];
 #else
@@ -41,10 +46,10 @@ KERNEL refine(GLOBAL const uchar *call, GLOBAL const double *spot, GLOBAL const 
         int rows[LANES], filled = 0;
         for (; filled < LANES && row < count;
              row += (row + 1) % RUN ? 1 : 1 + (GRID_SIZE * GROUP_SIZE - 1) * RUN) {
-            if (FIRST_LEVEL ? pending[row] : AT(expiry, 3) > 0) {
+            if (FIRST_LEVEL ? error[row] == INFINITY : AT(expiry, 3) > 0) {
                 rows[filled++] = row;
             } else if (!FIRST_LEVEL) {
-                pending[row] = 0, price[row] = error[row] = 0;
+                price[row] = error[row] = 0;
                 for (int k = 0; k < 5 * GREEKS; k++) outputs[k][row] = 0;
             }
         }
@@ -88,18 +93,16 @@ KERNEL refine(GLOBAL const uchar *call, GLOBAL const double *spot, GLOBAL const 
             previous_nodes = scheme.nodes, scheme = scheme_at(scheme.end);
         }
 
-        // An option that is left pending has no price yet.
         mask sound = (errors + 0.0 * prices >= 0.0) & (errors < (double)INFINITY);
         mask unfinished = going & ((vector)END_LEVEL <= (double)LAST_LEVEL);
         errors = vector_select(sound & !unfinished, errors, (vector)INFINITY);
         prices = vector_select(sound, prices, (vector)0.0);
         for (int k = 0; k < 5; k++) greeks[k] = vector_select(sound, greeks[k], (vector)0.0);
         EACH_LANE(lane) {
-            int row = rows[lane], is_pending = LANE(unfinished, lane) != 0;
+            int row = rows[lane], is_pending = LANE(errors, lane) == INFINITY;
             price[row] = LANE(prices, lane), error[row] = LANE(errors, lane);
-            pending[row] = is_pending;
             for (int k = 0; k < 5 * GREEKS; k++) outputs[k][row] = LANE(greeks[k], lane);
-            for (int k = 0; k < MAX_NODES && is_pending; k++)
+            for (int k = 0; k < MAX_NODES * (END_LEVEL <= LAST_LEVEL) && is_pending; k++)
                 saved[row * SAVED_NODES + k] = LANE(boundary.depths[k], lane);
         }
     }

@@ -14,7 +14,7 @@ import numpy as np
 from equikern.core.binomial import GRID_LIMITS
 from equikern.core.devices import Array
 from equikern.workloads.binomial.device import DevicePricer
-from equikern.workloads.binomial.implied import _NO_TIME_VALUE, Status
+from equikern.workloads.binomial.implied import MIN_TIME_VALUE, Status
 from equikern.workloads.binomial.payoffs import OptionTerms
 from equikern.workloads.binomial.tolerance.closed_form.black_scholes import (
     LARGEST,
@@ -50,7 +50,7 @@ def implied_by_formula(
     `dtype` is that of the call, and sets the limits in the statuses. `terms.volatility` is unused.
     """
     most = GRID_LIMITS[dtype][0] * _LIMIT_SLACK
-    limits = _NO_TIME_VALUE[dtype], most, float(np.finfo(dtype).max)
+    limits = MIN_TIME_VALUE[dtype], most, float(np.finfo(dtype).max)
     volatility, status = pricer.vectorised(_implied, terms, quotes, *limits)
     return volatility, status
 
