@@ -12,6 +12,7 @@ from equikern.backends.kernels.binomial import programs
 from equikern.backends.kernels.binomial.grids import GridPricer
 from equikern.backends.kernels.binomial.integral import launches as integral
 from equikern.backends.kernels.binomial.lattices import LatticePricer
+from equikern.backends.kernels.binomial.trinomial.pricer import TrinomialPricer
 from equikern.backends.kernels.binomial.variants import exchange_slots
 from equikern.backends.kernels.device import Buffer, KernelDevice
 from equikern.backends.kernels.launch import Launcher
@@ -63,6 +64,7 @@ class KernelPricer:
             grid = programs.grid_program(real, capabilities.simd)
             self._grids[real] = GridPricer(self.launcher, capabilities, grid)
         self._integral = integral.IntegralPricer(self.launcher, capabilities)
+        self._trinomial = TrinomialPricer(self.launcher, capabilities)
         self._uploaded: WeakKeyDictionary[Events, list[Buffer]] = WeakKeyDictionary()
         """Events stay on the device, since Greeks and the solver price one shard many times."""
         self._constant = functools.lru_cache(_CACHED_CONSTANTS)(
@@ -126,8 +128,10 @@ class KernelPricer:
         return routed.values
 
     def price_to_tolerance(self, request: ToleranceRequest) -> ToleranceResult | None:
-        if not self._capabilities.float64 or request.method != "integral":
+        if not self._capabilities.float64:
             return None
+        if request.method == "tree":
+            return self._trinomial.price(request, self._upload_options(request))
         return self._integral.value(request)
 
     def fuse(
@@ -147,6 +151,11 @@ class KernelPricer:
 
     def _upload(self, contracts: Contracts) -> tuple[object, ...]:
         """Return the CONTRACT_ARGUMENTS of contracts.h."""
+        tree = (*TREES, GREEKS_TREE).index(contracts.tree)
+        return (*self._upload_options(contracts), contracts.steps, tree, int(contracts.smooth))
+
+    def _upload_options(self, contracts: Contracts | ToleranceRequest) -> tuple[object, ...]:
+        """Return the arguments that describe the options, up to `escrowed`."""
         events = contracts.events
         buffers = [self._upload_column(getattr(contracts, name)) for name in _CONTRACT_ARRAYS]
         sizes = [1] * len(buffers)  # the entries that one option has in each buffer
@@ -158,8 +167,7 @@ class KernelPricer:
         # With no events the kernels never read those arrays, so any buffer will do.
         buffers += [] if events else buffers[:1] * 3
         schedule = (events.table.shape[1], int(events.escrowed)) if events else (0, 0)
-        tree = (*TREES, GREEKS_TREE).index(contracts.tree)
-        return (*buffers, varying, *schedule, contracts.steps, tree, int(contracts.smooth))
+        return (*buffers, varying, *schedule)
 
     def _upload_column(self, column: Array) -> Buffer:
         if isinstance(column, np.ndarray) and column.size == 1:

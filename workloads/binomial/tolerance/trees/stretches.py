@@ -4,8 +4,9 @@ The steps are those of level 0. Each level doubles the steps of every stretch an
 else, which is what lets the levels be extrapolated. Steps are short in two places:
 
 - Near the root, where the spot has had little time to spread, and so a small error in a few nodes
-  counts in full. Going back, each stretch ends at a quarter of the time of the one before.
-- Just before a date that another follows closely, because the later date's kink is still sharp.
+  counts in full. So a stretch starts at about a quarter of the time at which it ends.
+- Just before a date that another follows closely, because the later date's kink is still sharp,
+  and just before one at which an exercise boundary starts.
 
 This is the host version of backends/kernels/binomial/trinomial/stretches.h. Change both together.
 """
@@ -32,8 +33,8 @@ _STEP_PER_AGE = 4.0
 """A step is at most this many times the age of the sharpest kink that has not been corrected."""
 _LEAST_AGE = 2.0**-17
 """As a share of the time from the root. The widest grid cannot resolve a younger kink."""
-_EXPIRY_AGE = 1 / (16 * BASE_STEPS)
-"""A boundary moves fastest at expiry, so steps start as after a kink of this share of the life."""
+_BIRTH_STEP = 0.25
+"""A boundary moves fastest where it starts from a kink, so steps there are this much shorter."""
 _MAX_DIVIDEND = 1e100
 """No node's spot is as large."""
 
@@ -103,18 +104,21 @@ def plan_stretches(
     calendar, expiry = _Calendar(xp, terms, events, rows), terms.expiry
     root = _longest_root_stretch(xp, terms)
     end, columns = expiry, []
-    last_date = kink = xp.where(terms.has_boundary, expiry * (1 + _EXPIRY_AGE), math.inf)
+    last_date = kink = xp.full(len(rows), math.inf)
     while (moving := end > 0).any():
         dividend, exercisable = calendar.pass_events(end, moving)
         exercisable |= end == expiry
+        time = xp.where(moving, end, expiry)
+        step = time * xp.minimum(xp.sqrt(expiry / time) / BASE_STEPS, 1 / _FEWEST_ROOT_STEPS)
         # This date's own kink is corrected, so the sharpest is that of the date after it.
         dated = exercisable | (dividend > 0)
         kink, last_date = xp.where(dated, last_date, kink), xp.where(dated, end, last_date)
+        born = dated & terms.has_boundary & (exercisable | (terms.sign > 0))
+        kink = xp.where(born, xp.minimum(kink, end + _BIRTH_STEP / _STEP_PER_AGE * step), kink)
 
-        date, time = calendar.latest(), xp.where(moving, end, expiry)
+        date = calendar.latest()
         reaches = (date > _NEAR_DATE * time) | ((date == 0) & (time <= root))
         start = xp.where(reaches, date, time / 4)
-        step = time * xp.minimum(xp.sqrt(expiry / time) / BASE_STEPS, 1 / _FEWEST_ROOT_STEPS)
         short = _STEP_PER_AGE * xp.maximum(kink - time, _LEAST_AGE * time)
         graded = (short < 0.6 * step) & (time - start > 2.1 * short)
         start = xp.where(moving, xp.where(graded, time - short, start), 0.0)

@@ -23,10 +23,13 @@ _FASTEST_DRIFT = 0.3
 """In nodes a step. Beyond this the parabola is narrower than a node, so its correction fades."""
 
 
-def sweep(xp: Any, terms: Terms, grids: Grids, rows: Rows, row: Array, escrow: Array) -> Rows:
+def sweep(
+    xp: Any, terms: Terms, grids: Grids, rows: Rows, row: Array, escrow: Array, continues: Array
+) -> Rows:
     """Return the rows at the start of their stretches. They must be in falling order of steps.
 
-    `row` is the row of each node, and `escrow` the dividends held apart at the stretch's end.
+    `row` is the row of each node, `escrow` the dividends held apart at the stretch's end, and
+    `continues` whether another stretch comes before it.
     """
     top, values = rows.first + rows.nodes - 1, rows.values.copy()
     down, middle, up = _weights(xp, terms, grids, row, rows.first, top)
@@ -46,7 +49,7 @@ def sweep(xp: Any, terms: Terms, grids: Grids, rows: Rows, row: Array, escrow: A
     for steps, last in reversed(dict(zip(grids.steps.tolist(), top.tolist(), strict=True)).items()):
         part = slice(last + 1)
         later = values[part]
-        for _ in range(done, steps):
+        for step in range(done + 1, steps + 1):
             on_spot[part] *= spot_decay[part]
             income = on_spot[part] + on_strike[part]
             if any_escrow:
@@ -60,7 +63,8 @@ def sweep(xp: Any, terms: Terms, grids: Grids, rows: Rows, row: Array, escrow: A
                 at = xp.flatnonzero((held < reach[part] * income) & (-2 * held < income))
                 at = at[strength[at] > 0]
                 slope = on_spot[at] * rows.gap[row[at]]
-                extra = _boundary_correction(xp, later, at, held[at], income[at], slope)
+                closing = (continues & (grids.steps == step))[row[at]] if step == steps else None
+                extra = _boundary_correction(xp, later, at, held[at], income[at], slope, closing)
                 xp.maximum(held, least[part], out=held)
                 held[at] += strength[at] * extra
             later = held
@@ -82,14 +86,21 @@ def _weights(
 
 
 def _boundary_correction(
-    xp: Any, later: Array, at: Array, held: Array, income: Array, slope: Array
+    xp: Any, later: Array, at: Array, held: Array, income: Array, slope: Array, closing: Array
 ) -> Array:
-    """Return what to add to max(held, 0), at nodes where `held` is -1/2 to 3 times the income."""
+    """Return what to add to max(held, 0), at nodes where `held` is -1/2 to 3 times the income.
+
+    `closing` marks any nodes whose rows are about to be interpolated. That keeps their sum, which
+    the jump in gamma puts off the integral, so they get Euler and Maclaurin's term for it too.
+    """
     below, above = later[at - 1], later[at + 1]
     # This is 1 or -1 beside an exercised node, and near 0 where the time value is small but flat.
     side = (above - below) / (abs(above) + abs(below) + 1e-300)
-    distance = (xp.sqrt(6 + 10 * held / income) - 1) / 5
+    distance = xp.sqrt(0.24 + 0.4 * held / income) - 0.2
     value = 3 * income * distance**2
     skew = 2 * (value - later[at]) - side * slope * (1 + distance)
     value += skew * distance * (1 - distance) / ((1 + distance) * (1 + 2 * distance))
-    return side**2 * (xp.maximum(value, 0.0) - xp.maximum(held, 0.0))
+    extra = xp.maximum(value, 0.0) - xp.maximum(held, 0.0)
+    if closing is not None:
+        extra += closing * income * distance * (distance - 1) * (distance - 0.5)
+    return side**2 * extra

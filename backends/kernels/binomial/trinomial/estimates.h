@@ -1,0 +1,60 @@
+// Extrapolates from an option's last trees, and estimates the error. Its host version, estimates.py
+// in workloads/binomial/tolerance/trees/, explains it and its constants. Change the two together.
+
+#define EARLIER_SHARE 0.4
+#define MOST_CAUTION 3.0
+#define RUIN_DEVIATIONS 2.5
+#define ROUNDING 2e-13
+#define LEAST_THIRD_LEVEL 4
+#define STEPS_PER_VARIANCE 100
+#define MOST_THIRD_STEPS (1 << 14)
+
+typedef struct {
+    double value, error;
+} Estimate;
+
+// `steps` are those of level 0.
+FUNCTION int third_level(Terms terms, int steps) {
+    double needed = STEPS_PER_VARIANCE * squared(terms.volatility) * terms.expiry;
+    int level = LEAST_THIRD_LEVEL;
+    while ((BASE_STEPS << level) < needed && (steps << level) < MOST_THIRD_STEPS) level++;
+    return level;
+}
+
+FUNCTION double caution_of(Terms terms) {
+    if (terms.has_boundary && larger(terms.rate, terms.dividend_yield) < 0) return MOST_CAUTION;
+    double taken = 0;
+    int left = terms.escrowed ? 0 : terms.events;
+    for (double time = terms.expiry; time > 0; time = latest_date(terms, &left)) {
+        double deviation = terms.volatility * sqrt(time);
+        double fall = deviation * (RUIN_DEVIATIONS + deviation / 2) - carry_of(terms) * time;
+        taken += pass_events(terms, &left, time).dividend * exp(fall);
+    }
+    return 1 + (MOST_CAUTION - 1) * within(2 * taken / larger(terms.spot, 1e-300) - 1, 0, 1);
+}
+
+FUNCTION double timing_error(Terms terms, int level) {
+    if (!terms.has_boundary) return 0;
+    double step = terms.expiry / (BASE_STEPS << level), drift = squared(carry_of(terms)) * step;
+    double certainty = drift / (drift + 30 * squared(terms.volatility) + 1e-300);
+    double strike = terms.strike * exp(larger(-terms.rate * terms.expiry, 0));
+    return certainty * strike * magnitude(terms.rate * carry_of(terms)) * squared(step) / 8;
+}
+
+// `measure` is 0 for the time value, and 1 to 5 for the Greeks. The error is in the price's unit.
+FUNCTION Estimate extrapolate(Terms terms, double caution, int level, int measure, double latest,
+                              double change, double earlier_change) {
+    double weight = measure == 1 ? terms.strike : measure == 2 ? squared(terms.strike) / 100 : 1;
+    double error = caution * larger(EARLIER_SHARE * magnitude(earlier_change), magnitude(change));
+    error = ROUNDING + (measure ? 1e-3 * weight * error : error + timing_error(terms, level));
+    Estimate estimate = {latest + change / 3, error >= 0 ? error : INFINITY};
+    return estimate;
+}
+
+FUNCTION Estimate blend(Estimate old, Estimate finer, double tolerance) {
+    if (old.error <= tolerance) return old;
+    double excess = old.error / tolerance - 1;
+    double kept = excess < 1 ? (old.value - finer.value) * (1 - squared(excess) * (3 - 2 * excess)) : 0;
+    Estimate blended = {finer.value + kept, finer.error + magnitude(kept)};
+    return blended;
+}

@@ -1,0 +1,97 @@
+"""Extrapolates from an option's last trees, and estimates the error from above.
+
+A level has twice the steps of the one before, and about a quarter of its error. The result is
+extrapolated from the last two. The estimate uses the last three, because some of the error is
+irregular, and two levels may agree by chance.
+
+This is the host version of backends/kernels/binomial/trinomial/estimates.h. Change both together.
+"""
+
+from typing import Any
+
+from equikern.core.devices import Array
+from equikern.workloads.binomial.tolerance.trees.stretches import BASE_STEPS, Stretches
+from equikern.workloads.binomial.tolerance.trees.terms import Terms
+
+_EARLIER_SHARE = 0.4
+"""The estimate is the last change, or this share of the one before if that is larger."""
+_MOST_CAUTION = 3.0
+"""The estimate's factor where the error falls more slowly than by a quarter at each level."""
+_RUIN_DEVIATIONS = 2.5
+"""Caution is at its most if the dividends use up the spot this many standard deviations down."""
+_ROUNDING = 2e-13
+"""The rounding error of a tree, as a share of the larger of the spot and the strike."""
+
+_LEAST_THIRD_LEVEL = 4
+"""Trees under level 2 have so few steps between dates that their changes say little."""
+_STEPS_PER_VARIANCE = 100
+"""This many steps for each unit of volatility**2 * expiry keep the nodes within 20% of another."""
+_MOST_THIRD_STEPS = 2**14
+"""The volatility alone never takes the third tree beyond this, so that the first round is short."""
+
+
+def third_level(xp: Any, terms: Terms, stretches: Stretches) -> Array:
+    """Return the level of each option's third tree, the first whose error can be estimated.
+
+    It depends on neither the spot nor the strike, so that it never changes along a ladder.
+    """
+    needed = _STEPS_PER_VARIANCE * terms.volatility**2 * terms.expiry
+    level, steps = xp.full(len(needed), _LEAST_THIRD_LEVEL), stretches.steps.sum(axis=1)
+    while (more := (BASE_STEPS << level < needed) & (steps << level < _MOST_THIRD_STEPS)).any():
+        level += more
+    return level
+
+
+def caution(xp: Any, terms: Terms, stretches: Stretches, escrowed: bool) -> Array:
+    """Return the factor for each option's estimate.
+
+    It is large for two boundaries, which are not resolved as they meet, and where a dividend may
+    take nearly the whole spot, since all lower spots are then squeezed between two nodes.
+    """
+    deviation = terms.volatility[:, None] * xp.sqrt(stretches.end)
+    fall = deviation * (_RUIN_DEVIATIONS + deviation / 2) - terms.carry[:, None] * stretches.end
+    taken = xp.cumsum(stretches.dividend * xp.exp(fall), axis=1)[:, -1] * (not escrowed)
+    ruin = xp.clip(2 * taken / xp.maximum(terms.spot, 1e-300) - 1, 0.0, 1.0)
+    two_boundaries = terms.has_boundary & (xp.maximum(terms.rate, terms.dividend_yield) < 0)
+    return 1 + (_MOST_CAUTION - 1) * xp.where(two_boundaries, 1.0, ruin)
+
+
+def extrapolate(
+    xp: Any, terms: Terms, caution: Array, level: Array, first: Array, second: Array, third: Array
+) -> tuple[Array, Array]:
+    """Return the measures and their errors in the price's unit, from those of three trees.
+
+    Each tree's array has a row for the time value, and perhaps one for each Greek.
+    """
+    change, one = third - second, xp.ones(len(level))
+    error = caution * xp.maximum(abs(change), _EARLIER_SHARE * abs(second - first))
+    weights = [one, 1e-3 * terms.strike, 1e-5 * terms.strike**2, *[1e-3 * one] * 3]
+    error = error * xp.stack(weights[: len(error)]) + _ROUNDING
+    error[0] += _timing_error(xp, terms, level)
+    return third + change / 3, xp.where(error >= 0, error, xp.inf)
+
+
+def _timing_error(xp: Any, terms: Terms, level: Array) -> Array:
+    """Return the cost of exercising half a step from the best time, if drift outruns volatility.
+
+    The changes may not show it, because the nearest step can be the same at three levels.
+    """
+    step = terms.expiry / (BASE_STEPS << level)
+    drift = terms.carry**2 * step
+    certainty = drift / (drift + 30 * terms.volatility**2 + 1e-300)
+    strike = terms.strike * xp.exp(xp.maximum(-terms.rate * terms.expiry, 0.0))
+    return terms.has_boundary * certainty * strike * abs(terms.rate * terms.carry) * step**2 / 8
+
+
+def blend(
+    xp: Any, old: tuple[Array, Array], new: tuple[Array, Array], tolerance: Array
+) -> tuple[Array, Array]:
+    """Return the time value and its error, given those before this level and those from it.
+
+    A value that met the tolerance stays, however far the Greeks go on. One that only just missed
+    gives way gradually, so that no price jumps where a ladder starts to need another level.
+    """
+    excess = xp.clip(old[1] / tolerance - 1, 0.0, 1.0)
+    kept = xp.where(excess < 1, (old[0] - new[0]) * (1 - excess**2 * (3 - 2 * excess)), 0.0)
+    met = old[1] <= tolerance
+    return xp.where(met, old[0], new[0] + kept), xp.where(met, old[1], new[1] + abs(kept))
