@@ -30,6 +30,9 @@ ROUNDING = 2e-11
 """The error of a price, as a share of the strike, that the normal distribution's polynomial gives."""
 MIN_DEPTH, MAX_DEPTH = 0.02, 40.0
 """Every true depth lies between these."""
+DEPTH_AT_EXPIRY, MAX_EARLY_RISE = 0.63, 1.5
+"""The least depth near expiry, and the most that a depth is guessed to rise from a scheme's first
+node to an earlier time. They bound the guess there, where a polynomial may swing."""
 MIN_DEVIATION = 1e-10
 """This replaces a smaller volatility * sqrt(expiry), and moves a price by less than itself."""
 MAX_DEVIATION = 1e8
@@ -58,7 +61,7 @@ class Scheme:
     from_previous: np.ndarray
     """This matrix takes the previous scheme's depths to these nodes."""
     earlier: int
-    """How many nodes come before all of that scheme's, where its polynomial is a poor guess."""
+    """How many nodes come before all of that scheme's."""
     equation: Quadrature
     """The points of each node's integral. The second axis runs over the nodes."""
     premium: Quadrature

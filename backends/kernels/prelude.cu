@@ -36,6 +36,7 @@ FUNCTION int shuffle_word(int word, int lane) { return __shfl_sync(0xffffffffu, 
 FUNCTION real shuffle(real value, int lane) { return __shfl_sync(0xffffffffu, value, lane); }
 
 #if REAL_BYTES == 8
+FUNCTION int low_word(real value) { return __double2loint(value); }
 FUNCTION int high_word(real value) { return __double2hiint(value); }
 FUNCTION real with_high_word(real value, int word) {
     return __hiloint2double(word, __double2loint(value));

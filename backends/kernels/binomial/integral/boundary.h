@@ -45,7 +45,9 @@ FUNCTION void linearise(Puts puts, Scheme scheme, const vector *depths, int i, S
     double time = scheme.times[i], root_time = scheme.root_times[i];
     vector own = root_time * depths[i], log_spot = puts.log_limit - volatility * own;
     vector row[MAX_NODES], stocks = 0.0, bonds = 0.0, by_points = 0.0;
+#if GREEKS
     vector by_volatility = 0.0, by_carry = 0.0, late_bonds = 0.0, late_stocks = 0.0;
+#endif
     FOR_EACH_WEIGHT(k) row[k] = 0.0;
 
     GLOBAL const double *entry = scheme.equation + i * scheme.equation_points * POINT_SIZE;
@@ -107,11 +109,12 @@ FUNCTION void eliminate(Scheme scheme, System system) {
 FUNCTION vector solve_boundary(Puts puts, Scheme scheme, int previous_nodes, mask going,
                                Boundary *boundary, System system) {
     vector *depths = boundary->depths, start[MAX_NODES], changes[MAX_NODES], left = 0.0;
-    vector earliest = depths[0];
+    vector least = vector_min(depths[0], (vector)DEPTH_AT_EXPIRY), most = MAX_EARLY_RISE * depths[0];
     FOR_EACH_WEIGHT(k) if (k >= previous_nodes) depths[k] = 0.0;
     FOR_EACH_WEIGHT(k) start[k] = weighted_sum(scheme, scheme.from_previous + k * WIDTH, depths);
     FOR_EACH_WEIGHT(k) {
-        depths[k] = k < scheme.earlier ? earliest : clamped(start[k], MIN_DEPTH, MAX_DEPTH);
+        vector early = vector_min(vector_max(start[k], least), most);
+        depths[k] = k < scheme.earlier ? early : clamped(start[k], MIN_DEPTH, MAX_DEPTH);
         changes[k] = 0.0;
     }
     for (int steps = 0; steps < MAX_NEWTON_STEPS && any_lane(going); steps++) {
@@ -119,8 +122,8 @@ FUNCTION vector solve_boundary(Puts puts, Scheme scheme, int previous_nodes, mas
         eliminate(scheme, system);
         vector squares = 0.0, worth = 0.0;
         for (int i = 0; i < scheme.nodes; i++) {
-            vector step = ENTRY(i, WIDTH), most = MAX_CHANGE * depths[i];
-            vector depth = depths[i] + vector_min(vector_max(step, -most), most);
+            vector step = ENTRY(i, WIDTH), limit = MAX_CHANGE * depths[i];
+            vector depth = depths[i] + vector_min(vector_max(step, -limit), limit);
             depth = depths[i] = vector_select(going, depth, depths[i]);
             vector level = puts.log_limit - scheme.root_times[i] * puts.volatility * depth;
             vector income = vector_abs(puts.rate - puts.dividend_yield * bounded_exp(level));

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 
 from equikern.backends.kernels.device import Buffer, Program
 from equikern.backends.kernels.launch import Launcher
@@ -21,6 +22,8 @@ SIMD_LANES = 16
 """Several registers of options keep a core busy while each waits for its own last result."""
 _FLOAT64 = np.dtype(np.float64)
 _FILES = ("tails.h", "scheme.h", "puts.h", "boundary.h", "premium.h", "refine.cl")
+_EXP_DEGREE = 9
+"""This leaves an error of 2e-14."""
 _FEW_ROWS = 64
 """Up to this many, fetching all results after each program is quicker than launching the next."""
 _MAX_SCRATCH_BYTES = 2**27
@@ -135,8 +138,17 @@ def program(stage: Stage, lanes: int, greeks: bool) -> Program:
     even, odd = (_horner(mills_coefficients()[start::2], "square") for start in (0, 1))
     folder = Path(__file__).parent
     files = (folder.parents[1] / "vector_math.h", *(folder / name for name in _FILES))
-    macros = (("MILLS_RATIO", f"(t * {even} + square * {odd})"),)
+    macros = (
+        ("MILLS_RATIO", f"(t * {even} + square * {odd})"),
+        ("EXP_NEAR_0", _horner(_exp_coefficients(), "rest")),
+    )
     return Program(files, _FLOAT64, tuple(defines.items()), macros)
+
+
+def _exp_coefficients() -> tuple[float, ...]:
+    """Return a polynomial for exp within half of ln 2 of 0."""
+    fit = Chebyshev.interpolate(np.exp, _EXP_DEGREE, domain=(-0.35, 0.35))
+    return tuple(map(float, fit.convert(kind=Polynomial).coef))
 
 
 def _horner(coefficients: tuple[float, ...], variable: str) -> str:

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 from equikern.core.devices import Array
 from equikern.core.integral import (
+    DEPTH_AT_EXPIRY,
     GREEKS_SQUARED_STEP,
     MAX_CHANGE,
     MAX_DEPTH,
+    MAX_EARLY_RISE,
     MAX_NEWTON_STEPS,
     MIN_DEPTH,
     NEWTON_SHARE,
@@ -52,7 +54,8 @@ def solve_boundary(xp: Any, puts: Puts, scheme: Scheme, previous: Array, greeks:
     """Solve on `scheme`, starting from the depths of the one before it."""
     start, shares = product(scheme.from_previous, previous), scheme.shares[:, None]
     depths = xp.clip(start, MIN_DEPTH, MAX_DEPTH)
-    depths[: scheme.earlier] = previous[0]
+    least, most = xp.minimum(previous[0], DEPTH_AT_EXPIRY), MAX_EARLY_RISE * previous[0]
+    depths[: scheme.earlier] = xp.clip(start[: scheme.earlier], least, most)
     shifts = xp.zeros((len(start), 2 * greeks, start.shape[1]))
     left, rows = xp.zeros(start.shape[1]), xp.arange(start.shape[1])
     for _ in range(MAX_NEWTON_STEPS):
