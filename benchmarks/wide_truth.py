@@ -40,16 +40,19 @@ def _finite_differences():
 def oracle(rows, accuracies=ACCURACY, greeks=False):
     """Return the true values of some contracts, and an estimate from above of their errors."""
     found = np.empty((2, len(rows), len(FIELDS) if greeks else 1))
-    solvers = np.array([solver_for(Option.of(row)) for row in rows])
+    options = [Option.of(row) for row in rows]
+    solvers = np.array([solver_for(each) for each in options])
     for solver in set(solvers):
         chosen = np.flatnonzero(solvers == solver)
-        some, settings = [rows[index] for index in chosen], _finite_differences()
+        some, settings = [options[index] for index in chosen], _finite_differences()
         found[:, chosen] = true_values(some, accuracies[solver], greeks=greeks, **settings)
     return found
 
 
 def _rough_price(row):
-    return true_values([row], np.inf, **_finite_differences() | {"levels": 1}).values[0, 0]
+    return true_values([Option.of(row)], np.inf, **_finite_differences() | {"levels": 1}).values[
+        0, 0
+    ]
 
 
 def _padded(entries, filler):

@@ -9,9 +9,16 @@ EQUIKERN_API = 1
 @hookimpl
 def equikern_properties(workload: str) -> list[Property] | None:
     if workload == "binomial":
-        from equikern.conformance.binomial import agreement, derived, features, laws, scans
+        from equikern.conformance.binomial import (
+            agreement,
+            derived,
+            features,
+            laws,
+            scans,
+            tolerance,
+        )
 
-        parts = [agreement, features, derived, laws, scans]
+        parts = [agreement, features, derived, laws, scans, tolerance]
     elif workload == "queens":
         from equikern.conformance.queens import calls, counts, identities
 

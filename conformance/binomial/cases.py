@@ -29,13 +29,13 @@ _MAX_LOG_SPAN = 600
 """The most volatility * sqrt(expiry * steps), which keeps the oracle's tree finite in float64."""
 
 
-def _log_uniform(low: float, high: float) -> st.SearchStrategy[float]:
+def log_uniform(low: float, high: float) -> st.SearchStrategy[float]:
     """Draw evenly over the orders of magnitude, with three digits so that a case is readable."""
     exponents = st.integers(round(100 * math.log10(low)), round(100 * math.log10(high)))
     return exponents.map(lambda exponent: float(f"{10 ** (exponent / 100):.3g}"))
 
 
-def _between(low: float, high: float, usual: float) -> st.SearchStrategy[float]:
+def between(low: float, high: float, usual: float) -> st.SearchStrategy[float]:
     """Draw multiples of 0.001, which shrink towards `usual`."""
     offsets = st.integers(round(1000 * (low - usual)), round(1000 * (high - usual)))
     return offsets.map(lambda offset: round(usual + offset / 1000, 3))
@@ -51,10 +51,10 @@ def counts_up_to(largest: int) -> st.SearchStrategy[int]:
 
 standard_rows = st.builds(
     lambda **terms: {**PUT, **terms},
-    strike=_between(70, 130, 100),
-    expiry=_between(0.05, 2, 1),
-    rate=_between(0.01, 0.08, 0.05),
-    volatility=_between(0.1, 0.6, 0.2),
+    strike=between(70, 130, 100),
+    expiry=between(0.05, 2, 1),
+    rate=between(0.01, 0.08, 0.05),
+    volatility=between(0.1, 0.6, 0.2),
 )
 
 _rights, _exercises = st.sampled_from(["put", "call"]), st.sampled_from(["american", "european"])
@@ -63,20 +63,20 @@ _ordinary_rows = st.builds(
     standard_rows,
     right=_rights,
     exercise=_exercises,
-    dividend_yield=st.just(0.0) | _between(0, 0.12, 0),
+    dividend_yield=st.just(0.0) | between(0, 0.12, 0),
 )
-_prices = _between(50, 150, 100) | _log_uniform(1e-3, 1e6) | st.just(0.0)
-_rates = _between(-0.1, 0.3, 0) | st.just(0.0) | _log_uniform(1e-8, 3)
+_prices = between(50, 150, 100) | log_uniform(1e-3, 1e6) | st.just(0.0)
+_rates = between(-0.1, 0.3, 0) | st.just(0.0) | log_uniform(1e-8, 3)
 _hard_rows = st.fixed_dictionaries(
     {
         "right": _rights,
         "exercise": _exercises,
         "spot": _prices,
         "strike": _prices,
-        "expiry": _between(0.001, 3, 1) | _log_uniform(1e-9, 30) | st.just(0.0),
+        "expiry": between(0.001, 3, 1) | log_uniform(1e-9, 30) | st.just(0.0),
         "rate": _rates,
         "dividend_yield": _rates,
-        "volatility": _between(0.01, 1, 0.2) | _log_uniform(1e-9, 100) | st.just(0.0),
+        "volatility": between(0.01, 1, 0.2) | log_uniform(1e-9, 100) | st.just(0.0),
     }
 )
 

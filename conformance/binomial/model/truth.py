@@ -7,8 +7,8 @@ volatility must be positive.
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -51,25 +51,24 @@ class Truth(NamedTuple):
 
 
 def true_values(
-    rows: Sequence[Mapping[str, Any]],
+    options: Sequence[Option],
     accuracy: float,
     *,
     greeks: bool = False,
     roll_back: differences.RollBack = stepping.roll_back,
     levels: int = _DIFFERENCE_LEVELS,
 ) -> Truth:
-    """Value rows of the arguments of `ek.price`, aiming at `accuracy` times the `ALLOWANCES`.
+    """Value options, aiming at `accuracy` times the `ALLOWANCES`.
 
     `roll_back` may be a compiled copy of the default, and `levels` limits the finite differences.
     """
-    options = [Option.of(row) for row in rows]
     by_differences = functools.partial(_by_differences, roll_back=roll_back)
     solvers: dict[str, tuple[Solver, int]] = {
         "formula": (_by_formula, 2),
         "collocation": (_by_collocation, len(_COLLOCATIONS)),
         "differences": (by_differences, levels),
     }
-    values, errors = np.full((2, len(rows), len(FIELDS) if greeks else 1), np.inf)
+    values, errors = np.full((2, len(options), len(FIELDS) if greeks else 1), np.inf)
     aims, names = accuracy * ALLOWANCES[: values.shape[1]], np.array([*map(solver_for, options)])
     for name, (solver, most) in solvers.items():
         if len(chosen := np.flatnonzero(names == name)):
