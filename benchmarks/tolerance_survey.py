@@ -2,9 +2,9 @@
 
     python benchmarks/tolerance_survey.py [--backend opencl] [--cache truth.npz] [--list 10]
 
-The true values of all the contracts take a quarter of an hour, and need Numba. `--cache` keeps them.
 The promise holds if 99.9% of the rows are within the tolerance with no warning, and no row without
-a warning is off by over twice the tolerance.
+a warning is off by over twice the tolerance. The true values need Numba, and about 20 minutes of a
+core, so `--cache` keeps them.
 """
 
 import argparse

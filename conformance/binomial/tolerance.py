@@ -18,7 +18,7 @@ from equikern.conformance.properties import Property, Target
 _FINEST_IN_FLOAT32 = 1e-3
 """A float32 result cannot hold a much finer tolerance, so this one stands in."""
 _ORACLE_SHARE = 0.1
-"""The oracle aims at this share of a tolerance. The error that it reports is added to each limit."""
+"""The oracle aims at this share of a tolerance. Its own error is added to each limit."""
 _ORACLE_LEVELS = 4
 """Without a compiler, a finer grid would take the oracle several seconds for each option."""
 _RUNGS = 100 + 0.25 * np.arange(-12, 13)

@@ -52,7 +52,7 @@ class Puts(NamedTuple):
 
 
 class Premiums(NamedTuple):
-    """Each put's premium today, as a Chebyshev series between two log spots. NaN marks a failure."""
+    """Each put's premium, as a Chebyshev series between two log spots. NaN marks a failure."""
 
     boundary: np.ndarray
     top: np.ndarray

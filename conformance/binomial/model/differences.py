@@ -49,7 +49,7 @@ def solve(option: Option, level: int, roll_back: RollBack) -> tuple[float, float
 
 
 def _exercise_value(option: Option, time: float, or_else: Curve, due: float = 0.0) -> Curve:
-    """Return the better of waiting and exercise, with this much more in escrow than after `time`."""
+    """Return the better of a curve and exercise. `due` is about to leave the escrow."""
     kept, bond = math.exp(-option.dividend_yield * time), math.exp(-option.rate * time)
     cash = (option.escrow(time) + due) * kept - option.strike * bond
     return lambda spots: np.maximum(or_else(spots), option.sign * (spots * kept + cash))

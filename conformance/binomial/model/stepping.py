@@ -17,7 +17,7 @@ _ORDER = 3
 
 
 class Exercise(NamedTuple):
-    """At time t, exercise pays `sign * ((F + escrow) * exp(-yield * t) - strike * exp(-rate * t))`."""
+    """Exercise at t pays `sign * ((F + escrow) * exp(-yield * t) - strike * exp(-rate * t))`."""
 
     sign: float
     """+1 for a call, -1 for a put, and 0 where there is no exercise between dates."""
