@@ -29,6 +29,8 @@ LEAST_SHARE = 0.999
 MOST_MISS = 2.0
 MOST_DOUBT = 0.25
 """The oracle settles a row if its own estimate of its error is at most this share of the limit."""
+LINEAR_MOVE = 2e-5
+"""Within this share of a volatility, vega gives the true price to about 1e-7."""
 HEADINGS = (
     "backend | tolerance | method | rows | unsettled | warned | within, unwarned | worst unwarned"
 )
@@ -119,8 +121,12 @@ def volatilities(table, settings):
     above = status == ek.Status.ABOVE_MAXIMUM
     volatility = np.where(above, MOST_DEVIATION / np.sqrt(table["expiry"]), volatility)
     rows = [contract_in(table, i) | {"volatility": each} for i, each in enumerate(volatility)]
-    true, doubt = np.array([[without_volatility(row), 0.0] for row in rows]).T
-    solved = np.flatnonzero(volatility > 0)
+    move, vega = volatility - table["volatility"], FIELDS.index("vega")
+    true = quotes + move * table["values"][:, vega]
+    doubt = table["errors"][:, 0] + np.abs(move) * table["errors"][:, vega]
+    for row in np.flatnonzero(~(volatility > 0)):
+        true[row], doubt[row] = without_volatility(rows[row]), 0
+    solved = np.flatnonzero((volatility > 0) & (np.abs(move) > LINEAR_MOVE * volatility))
     true[solved], doubt[solved] = oracle([rows[i] for i in solved], GREEKS_ACCURACY)[..., 0]
     misses = [np.abs(true - quotes), true - quotes]
     miss = np.select([status == ek.Status.OK, above], misses, quotes - true).clip(0)

@@ -103,7 +103,7 @@ def ignores_the_batch(target: Target, rows: Sequence[Row], tolerance: float) -> 
         batches.append((np.array([index]), _call(target, [rows[index]], tolerance, "spot")))
     for indices, other in batches:
         for name, column in ek.price_with_error(**other.arguments())._asdict().items():
-            wanted = np.float64(getattr(whole, name)[indices])
+            wanted = getattr(whole, name)[indices].astype(float)
             other.require(column, "==", wanted, 0, f"its {name} in another batch")
 
 
@@ -135,13 +135,13 @@ def _generated(rows: st.SearchStrategy[Row], tolerances: list[float]) -> st.Sear
 _PLAIN = [*cases.BY_FORMULA, *cases.ONE_BOUNDARY]
 _WITH_GREEKS: list[Row] = [
     {"rows": _PLAIN, "tolerance": 1e-5},
-    {"rows": cases.ON_TREES["spot"][:1], "tolerance": 1e-2},
+    {"rows": cases.ON_TREES["spot"][:2], "tolerance": 1e-3},
 ]
 _ON_TREES = Property(
     "meets a tolerance on trees",
     meets_the_tolerance,
     examples=[
-        {"rows": rows, "tolerances": [1e-3], "model": model}
+        {"rows": rows, "tolerances": [1e-2, 1e-3], "model": model}
         for model, rows in cases.ON_TREES.items()
     ],
 )
@@ -180,7 +180,7 @@ PROPERTIES = [
         "has smooth ladders, given a tolerance",
         has_smooth_ladders,
         examples=[
-            {"row": cases.ONE_BOUNDARY[4] | {"spot": 100.0}, "tolerance": 1e-4},
+            {"row": {**cases.CALL, "dividend_yield": 0.08}, "tolerance": 1e-4},
             {"row": cases.ON_TREES["spot"][0], "tolerance": 1e-3},
         ],
         every_mode=False,

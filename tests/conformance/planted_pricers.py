@@ -1,4 +1,7 @@
-"""Subtly wrong backends. Each is a correct full tree with one edit."""
+"""Subtly wrong backends. Each is a correct one with one edit.
+
+The correct one is a full tree. Asked for a tolerance, it passes the request to the NumPy backend.
+"""
 
 CORRECT = """
 import dataclasses
@@ -56,6 +59,25 @@ class PlantedPricer:
             rows = np.where(back <= ends, earlier, rows)
         return rows.T
 
+    def price_to_tolerance(self, request):
+        if not self.capabilities.float64:
+            return None
+        events, tolerance, tree = request.events, request.tolerance, request.method == "tree"
+        names = "spot", "strike", "expiry", "rate", "dividend_yield", "volatility"
+        terms = {name: np.broadcast_to(getattr(request, name), request.count) for name in names}
+        terms["right"] = np.where(request.call, "call", "put")
+        other = np.where(events.bermudan, "bermudan", "european") if events else "european"
+        terms["exercise"] = np.where(request.american, "american", other)
+        if events:
+            terms["dividends"] = events.table
+            terms["dividend_model"] = "escrowed" if events.escrowed else "spot"
+            if np.any(events.bermudan):
+                terms["exercise_times"] = np.where(events.exercise_dates, events.times, 1e9)
+        terms |= {"tolerance": tolerance, "backend": "numpy"}
+        price, error, _ = ek.price_with_error(**terms)
+        greeks = list(ek.greeks(**terms)[1:]) if request.greeks else []
+        return ToleranceResult(price, error, greeks)
+
 @hookimpl
 def equikern_backends():
     return [Planted()]
@@ -69,6 +91,14 @@ def equikern_implementation(workload, device, capabilities, options):
 
 def _before_return(statement):
     return "        return result", f"        {statement}\n        return result"
+
+
+def _before_pricing(statement):
+    return "        price, error, _ =", f"        {statement}\n        price, error, _ ="
+
+
+def _after_pricing(statement):
+    return "        return Tolerance", f"        {statement}\n        return Tolerance"
 
 
 _EXERCISE = "np.where(lattices.american,"
@@ -173,9 +203,55 @@ _LIKELY_CATCHERS = {
 }
 """The property to try first, for each fault that the usual first one misses. It only saves time."""
 
+TO_TOLERANCE = {
+    "meets a tolerance by formula or by integral": {
+        "an integral is slightly off": _after_pricing("price += 2e-6 * (not tree)"),
+        "an integral ignores the yield": _before_pricing(
+            "terms['dividend_yield'] = request.dividend_yield * tree"
+        ),
+        "an integral understates its error": _after_pricing("error *= 1 if tree else 0.01"),
+        "an integral is rounded to float32": _after_pricing("price[:] = np.float32(price)"),
+        "a fine tolerance is given up": _after_pricing("error += 2e-6"),
+    },
+    "meets a tolerance on trees": {
+        "a tree misses its tolerance": _after_pricing("price += 1.5 * tolerance * tree"),
+        "a tree understates its error": _after_pricing("price += 0.7 * tolerance * tree"),
+        "a tree ignores dividends": _before_pricing("terms.pop('dividends', None)"),
+        "a tree ignores the escrow": _before_pricing("terms.pop('dividend_model', None)"),
+        "a tree rounds its dates": ("events.times, 1e9", "events.times.round(1), 1e9"),
+        "a tree has one boundary at most": _before_pricing(
+            "terms['exercise'] = np.where(tree & (terms['rate'] < 0), other, terms['exercise'])"
+        ),
+    },
+    "has Greeks within a tolerance": {
+        "gamma is slightly off": _after_pricing("greeks[1:2] = [1.001 * g for g in greeks[1:2]]"),
+        "a tree's rho is off": _after_pricing("greeks[4:] = [g + 2 * tree for g in greeks[4:]]"),
+        "asking for Greeks moves a price": _after_pricing("price += 1e-9 * request.greeks"),
+    },
+    "implies volatilities within a tolerance": {
+        "the search's prices are off": _after_pricing("price += 2 * tolerance"),
+    },
+    "ignores the batch, given a tolerance": {
+        "a large batch is refined further": _before_pricing(
+            "terms['tolerance'] /= 100 if request.count > 64 else 1"
+        ),
+        "an error is the worst of its batch": _after_pricing("error[:] = error.max()"),
+    },
+    "has smooth ladders, given a tolerance": {
+        "prices jitter within the tolerance": _after_pricing(
+            "price += 0.4 * tolerance * np.cos(4 * np.pi * terms['strike'])"
+        ),
+    },
+}
+"""The faults in `price_to_tolerance`, by the property that must catch them."""
+
 FAULTS = {
     fault: (_LIKELY_CATCHERS.get(fault, "matches the full tree"), edit)
     for fault, edit in _EDITS.items()
+} | {
+    fault: (catcher, edit)
+    for catcher, edits in TO_TOLERANCE.items()
+    for fault, edit in edits.items()
 }
 
 

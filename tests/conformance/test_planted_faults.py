@@ -23,13 +23,22 @@ MESSAGES = {
 def test_the_quick_profile_catches(install, check, workload, fault, monkeypatch):
     catcher, edit = PLANTED[workload].FAULTS[fault]
     stop_shrinking(monkeypatch)
-    # A counter's fault names the property that must catch it. The others name a likely one.
-    (keep_only if workload == "queens" else try_first)(catcher, monkeypatch)
+    # Some faults name the property that must catch them. The others name a likely one.
+    certain = workload == "queens" or catcher in planted_pricers.TO_TOLERANCE
+    (keep_only if certain else try_first)(catcher, monkeypatch)
     install("planted", PLANTED[workload].planted(*edit))
     failure = failure_in(check("planted", "--workload", workload))
     assert failure["switched_off"] == re.findall(r"without (\w+)", fault)
     with pytest.raises(AssertionError, match=MESSAGES[workload]):
         exec(failure["snippet"], {})
+
+
+@pytest.mark.parametrize("catcher", planted_pricers.TO_TOLERANCE)
+def test_a_correct_pricer_to_a_tolerance_passes(install, check, catcher, monkeypatch):
+    keep_only(catcher, monkeypatch)
+    install("planted", planted_pricers.CORRECT)
+    as_is, *_ = check("planted", "--workload", "binomial")["results"]
+    assert (as_is["status"], as_is["reason"]) == ("passed", "")
 
 
 @pytest.mark.parametrize("workload", ["queens", "reduce"])

@@ -83,7 +83,8 @@ def solve(puts: Puts, scheme: Scheme) -> Premiums:
         if np.isnan(history[0]).all():
             break
         order = min(math.ceil((number - _HEAD_START) / _STEPS_PER_ORDER), scheme.order)
-        weights = sum(_difference(each) / each for each in range(1, order + 1)) * number / _GRADING
+        derivative = np.sum([_difference(each) / each for each in range(1, order + 1)], axis=0)
+        weights = derivative * number / _GRADING
         guess = -np.tensordot(_difference(order)[1:], history, 1)
         past = np.tensordot(weights[1:], history, 1)
         # An extrapolation of high order overshoots where the boundary turns sharply.

@@ -21,6 +21,8 @@ _STEPS = 32
 """These two are for level 0. Each level halves the spacing and doubles the steps."""
 _KINK_CORE = 0.02
 """The nodes crowd within this share of a stretch's deviation around a kink."""
+_KINK_SCAN = 256
+"""Two scans of this many spots find a kink to well within that core."""
 
 
 def solve(option: Option, level: int, roll_back: RollBack) -> tuple[float, float, float]:
@@ -76,14 +78,15 @@ def _crowded_at_the_kink(
     A sampled kink ripples, and exercise would fill the troughs, at a cost of the spacing squared.
     """
     payoff = _exercise_value(option, end, np.zeros_like, option.escrow(start) - option.escrow(end))
-    logs = grid.logs(np.linspace(*grid.places(np.array([-grid.down, grid.up])), 256))
+    lowest, highest = grid.places(np.array([-grid.down, grid.up]))
+    logs = grid.logs(np.linspace(lowest, highest, _KINK_SCAN))
     for _ in range(2):
         spots = grid.centre * np.exp(logs)
         edges = np.flatnonzero(np.diff(value(spots) < payoff(spots) * (1 + 1e-12)))
         if not len(edges):
             return grid
         nearest = edges[np.abs(logs[edges]).argmin()]
-        logs = np.linspace(logs[nearest], logs[nearest + 1], 256)
+        logs = np.linspace(logs[nearest], logs[nearest + 1], _KINK_SCAN)
     core = _KINK_CORE * option.volatility * math.sqrt(end - start)
     return grid._replace(kink=logs.mean(), kink_core=core)
 

@@ -26,4 +26,4 @@ def european(
 
 
 def _normal(x: np.ndarray) -> np.ndarray:
-    return np.asarray(_ERFC(-x / math.sqrt(2)), float) / 2
+    return np.asarray(_ERFC(-x / math.sqrt(2)) / 2, float)

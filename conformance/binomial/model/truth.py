@@ -71,14 +71,14 @@ def true_values(
     values, errors = np.full((2, len(options), len(FIELDS) if greeks else 1), np.inf)
     aims, names = accuracy * ALLOWANCES[: values.shape[1]], np.array([*map(solver_for, options)])
     for name, (solver, most) in solvers.items():
-        if len(chosen := np.flatnonzero(names == name)):
+        if chosen := np.flatnonzero(names == name).tolist():
             found = _refine(solver, [options[index] for index in chosen], most, aims)
             kept = errors[chosen] < found.errors
             values[chosen] = np.where(kept, values[chosen], found.values)
             errors[chosen] = np.where(kept, errors[chosen], found.errors)
         if name == "collocation":
             # It fails under a very strong drift, and where the boundary runs away to a spot of 0.
-            names[chosen[(errors[chosen] > aims).any(axis=1)]] = "differences"
+            names[(names == name) & (errors > aims).any(axis=1)] = "differences"
     return Truth(values, errors)
 
 
@@ -174,7 +174,9 @@ def _from_today(option: Option, level: int, roll_back: differences.RollBack) -> 
     )
     price, delta, gamma = differences.solve(later, level, roll_back)
     delta, gamma = (delta, gamma) if left > 0 else (0.0, 0.0)
-    choices = [(option.payoff, option.sign, 0.0, 0.0)] if option.american else []
+    choices: list[tuple[float, ...]] = []
+    if option.american:
+        choices.append((option.payoff, option.sign, 0.0, 0.0))
     if option.american or 0 in option.exercise_times:
         choices.append((later.payoff, option.sign * (left > 0), 0.0, 0.0))
     choices.append((price, delta, gamma, _theta(later, price, delta, gamma)))
