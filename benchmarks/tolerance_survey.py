@@ -148,7 +148,7 @@ def without_volatility(row):
 
 
 def summary(outcome, rows):
-    """Return the cells of one line of a table, and whether the promise holds for its rows."""
+    """Return the cells of one line of a table, the last of which says if the promise holds."""
     settled = rows & (outcome.doubt <= MOST_DOUBT)
     quiet = settled & ~outcome.warned
     share = (quiet & (outcome.miss <= 1)).sum() / max(settled.sum(), 1)
@@ -157,7 +157,8 @@ def summary(outcome, rows):
     cells += [f"{share:.3%}", f"{worst:.2f}"]
     if outcome.estimate is not None:
         cells.append((settled & (outcome.estimate < outcome.miss - outcome.doubt)).sum())
-    return cells, share >= LEAST_SHARE and worst <= MOST_MISS
+    verdict = "holds" if share >= LEAST_SHARE and worst <= MOST_MISS else "BROKEN"
+    return [*cells, verdict if settled.any() else "unknown"]
 
 
 def report(title, judge, passes, backend, listed):
@@ -170,8 +171,8 @@ def report(title, judge, passes, backend, listed):
         groups = {each.name.lower(): outcome.method == each for each in ek.PricingMethod}
         beyond = groups["tree"] & (tolerance < FINEST_FOR_TREES)
         for name, rows in (groups | {"all": ~beyond}).items():
-            cells, holds = summary(outcome, rows)
-            verdict = "none made" if (rows & beyond).any() else "holds" if holds else "BROKEN"
+            *cells, verdict = summary(outcome, rows)
+            verdict = "none made" if (rows & beyond).any() else verdict
             if rows.any():
                 print(f"| {backend} | {tolerance:.0e} | {name}", *cells, f"{verdict} |", sep=" | ")
         failed = (outcome.doubt <= MOST_DOUBT) & ~(outcome.miss <= 1) | outcome.warned

@@ -61,7 +61,7 @@ class PlantedPricer:
 
     def price_to_tolerance(self, request):
         if not self.capabilities.float64:
-            return None
+            return  # the NumPy backend would refuse too
         events, tolerance, tree = request.events, request.tolerance, request.method == "tree"
         names = "spot", "strike", "expiry", "rate", "dividend_yield", "volatility"
         terms = {name: np.broadcast_to(getattr(request, name), request.count) for name in names}
