@@ -42,7 +42,6 @@ MAX_LOG_SPOT = 600.0
 
 _PROBES = (0.0, 0.3, 0.8, 1.6)
 """The distances from the boundary, in standard deviations, at which a price's change is judged."""
-_MILLS_DEGREE = 15
 
 
 class Quadrature(NamedTuple):
@@ -101,10 +100,10 @@ def scheme(level: int) -> Scheme:
 
 
 @functools.cache
-def mills_coefficients() -> tuple[float, ...]:
+def mills_coefficients(degree: int = 15) -> tuple[float, ...]:
     """Return P, from its constant up, where N(-z) = density(z) * t * P(t) and t = 1 / (4 + z).
 
-    It holds to 1e-11 of itself for every z from 0 up, and is exact at 0.
+    At the default degree it holds to 1e-11 of itself for every z from 0 up, and is exact at 0.
     """
 
     def ratio(t: float) -> float:
@@ -113,7 +112,7 @@ def mills_coefficients() -> tuple[float, ...]:
             return math.erfc(z / math.sqrt(2)) * math.sqrt(math.pi / 2) * math.exp(z * z / 2) / t
         return 1 / functools.reduce(lambda tail, k: z + k / tail, range(60, 0, -1), z) / t
 
-    fit = Chebyshev.interpolate(np.vectorize(ratio), _MILLS_DEGREE, domain=(0, 0.25))
+    fit = Chebyshev.interpolate(np.vectorize(ratio), degree, domain=(0, 0.25))
     fit += ratio(0.25) - fit(0.25)
     return tuple(map(float, fit.convert(kind=Polynomial).coef))
 

@@ -9,7 +9,7 @@ import pytest
 import equikern as ek
 from equikern.backends.kernels import elementwise, extremes
 from equikern.backends.kernels.binomial import programs
-from equikern.backends.kernels.binomial.integral import launches
+from equikern.backends.kernels.binomial.integral import stages
 from equikern.backends.kernels.device import Program
 from equikern.backends.kernels.queens import variants
 from equikern.backends.kernels.reduce import programs as reducing
@@ -37,7 +37,7 @@ WITH_FLOAT64 += [
 
 EXAMPLES = [Program((file,), SINGLE) for file in Path(ROOT, "examples").rglob("*.cl")]
 EXAMPLES += [extremes.PROGRAM]
-EXAMPLES += [launches.program(s, 1, greeks) for s in launches.STAGES for greeks in (False, True)]
+EXAMPLES += [stages.program(s, 1, greeks) for s in stages.ON_A_GPU for greeks in (False, True)]
 EXAMPLES += [
     elementwise.compile_formula(every_operation, (np.dtype(bool), DOUBLE, SINGLE, None))[0]
 ]

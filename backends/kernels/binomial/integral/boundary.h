@@ -1,153 +1,148 @@
 // Solves for the puts' exercise boundaries, by Newton's method on the smooth pasting condition. Its
 // array version is workloads/binomial/tolerance/integral/boundary.py. Change the two together.
 
-// The linear system has a row for each node: the Jacobian, and then SIDES right-hand sides.
-#define SIDES (GREEKS ? 3 : 1)
-#if PRIVATE_SYSTEM
-typedef vector *System;
-#define ENTRY(i, k) system[(i) * (WIDTH + SIDES) + (k)]
-#define FOR_EACH_COLUMN(k, i) _Pragma("unroll") for (int k = 0; k < WIDTH + SIDES; k++)
-#else
-typedef GLOBAL vector *System;
-// A GPU's threads interleave their systems, and a CPU's keep them apart.
-#define SYSTEM_STRIDE (LANES == 1 ? GRID_SIZE * GROUP_SIZE : 1)
-#define ENTRY(i, k) system[((i) * (WIDTH + SIDES) + (k)) * SYSTEM_STRIDE]
-#define FOR_EACH_COLUMN(k, i) for (int k = (i) + 1; k < WIDTH + SIDES; k++)
-#endif
+// What the boundary depends on, in the working precision.
+typedef struct {
+    mask call;
+    working rate, paid, volatility, per_volatility, drift, log_limit, limit_shift, tolerance;
+} Market;
 
 typedef struct {
-    vector depths[MAX_NODES];
-    vector shifts[GREEKS ? 2 * MAX_NODES : 1];  // by the volatility, and from MAX_NODES on, the rate
+    working depths[MAX_NODES];
+    working by_volatility[MAX_NODES], by_rate[MAX_NODES];  // their derivatives, for Greeks
 } Boundary;
 
-FUNCTION void first_guess(Puts puts, Scheme scheme, vector *depths) {
-    vector rate = puts.rate, per_volatility = 1.0 / puts.volatility, drift = drift_of(puts);
-    vector speed = vector_sqrt(drift * drift + 2.0 * rate), limit = puts.log_limit * per_volatility;
-    vector exponent = vector_select(drift > 0.0, speed + drift, 2.0 * rate / (speed - drift));
-    exponent = vector_max(exponent * per_volatility, (vector)1e-30);
-    vector per_perpetual = 1.0 / (limit + vector_log_in_range(1.0 + 1.0 / exponent) * per_volatility);
-    vector income = 2.4 * vector_max(rate - puts.dividend_yield, (vector)0.0) * per_volatility;
-    for (int i = 0; i < scheme.nodes; i++) {
-        double time = scheme.times[i], root = scheme.root_times[i];
-        vector odds = 1.0 / (income * root + 3.2 * time * rate + 1e-300);
-        vector tail = vector_sqrt(1.8 * vector_log_in_range(1.0 + odds));
-        vector early = tail + 0.3 * root * puts.volatility + limit * (1.0 / root);
-        early = vector_max(early, (vector)0.0), early *= early;
-        vector square = vector_sqrt(early * early + 0.2);
-        depths[i] = vector_sqrt(square / (1.0 + time * square * per_perpetual * per_perpetual));
+FUNCTION Market market_of(Puts puts) {
+    Market market;
+    market.call = puts.call, market.tolerance = puts.tolerance;
+    market.rate = puts.rate, market.paid = puts.dividend_yield, market.drift = drift_of(puts);
+    market.volatility = puts.volatility, market.per_volatility = 1.0 / puts.volatility;
+    market.log_limit = puts.log_limit, market.limit_shift = limit_shift(puts);
+    return market;
+}
+
+FUNCTION void first_guess(Market market, Scheme scheme, working *depths) {
+    working rate = market.rate, drift = market.drift, per_volatility = market.per_volatility;
+    working speed = working_sqrt(drift * drift + 2.0f * rate);
+    working exponent = working_select(drift > 0.0f, speed + drift, 2.0f * rate / (speed - drift));
+    exponent = working_max(exponent * per_volatility, WORKING(1e-30));
+    working limit = market.log_limit * per_volatility;
+    working per_perpetual = 1.0f / (limit + working_log(1.0f + 1.0f / exponent) * per_volatility);
+    working income = WORKING(2.4) * working_max(rate - market.paid, WORKING(0)) * per_volatility;
+    UNROLLED for (int i = 0; i < PREVIOUS_NODES; i++) {
+        scalar time = scheme.times[i], root = scheme.root_times[i];
+        working odds = 1.0f / (income * root + WORKING(3.2) * time * rate + WORKING(1e-300));
+        working early = working_sqrt(WORKING(1.8) * working_log(1.0f + odds));
+        early += WORKING(0.3) * root * market.volatility + limit * (1.0f / root);
+        early = working_max(early, WORKING(0)), early *= early;
+        working square = working_sqrt(early * early + WORKING(0.2));
+        depths[i] = working_sqrt(square / (1.0f + time * square * per_perpetual * per_perpetual));
     }
 }
 
-// Fills row i of the system: the Jacobian, minus the residual, and minus its derivatives.
-FUNCTION void linearise(Puts puts, Scheme scheme, const vector *depths, int i, System system) {
-    vector rate = puts.rate, paid = puts.dividend_yield, volatility = puts.volatility;
-    vector per_volatility = 1.0 / volatility, drift = (rate - paid) * per_volatility - 0.5 * volatility;
-    double time = scheme.times[i], root_time = scheme.root_times[i];
-    vector own = root_time * depths[i], log_spot = puts.log_limit - volatility * own;
-    vector row[MAX_NODES], stocks = 0.0, bonds = 0.0, by_points = 0.0;
+// Adds row i to the system: the Jacobian, minus the residual, and minus its derivatives. Returns
+// what exercise earns at the node in a unit of time.
+FUNCTION working linearise(Market market, Scheme scheme, const working *depths, int i,
+                           System system) {
+    working rate = market.rate, paid = market.paid, volatility = market.volatility;
+    scalar time = scheme.times[i], root_time = scheme.root_times[i];
+    working own = root_time * entry_of(scheme, depths, i);
+    working log_spot = market.log_limit - volatility * own;
+    working row[MAX_NODES + SIDES], stocks = 0.0f, bonds = 0.0f, by_points = 0.0f;
 #if GREEKS
-    vector by_volatility = 0.0, by_carry = 0.0, late_bonds = 0.0, late_stocks = 0.0;
+    working by_volatility = 0.0f, by_carry = 0.0f, late_bonds = 0.0f, late_stocks = 0.0f;
 #endif
-    FOR_EACH_WEIGHT(k) row[k] = 0.0;
+    FOR_EACH_NODE(k) row[k] = 0.0f;
 
-    GLOBAL const double *entry = scheme.equation + i * scheme.equation_points * POINT_SIZE;
-    for (int j = 0; j < scheme.equation_points; j++, entry += POINT_SIZE) {
-        Point point = point_at(entry);
-        vector below = weighted_sum(scheme, entry + 4, depths) - own;
-        vector d2 = below * point.per_root_wait + drift * point.root_wait;
-        vector d1 = d2 + volatility * point.root_wait, kept = -point.wait * paid;
-        vector per_deviation = point.weight * point.per_root_wait * per_volatility;
-        vector stock_density = density(d1, kept);
-        vector stock = point.weight * probability(d1, kept, stock_density);
+    GLOBAL const scalar *point = scheme.equation + i * scheme.equation_points * POINT_SIZE;
+    for (int j = 0; j < scheme.equation_points; j++, point += POINT_SIZE) {
+        scalar wait = point[WAIT], root = point[ROOT_WAIT], per_root = point[PER_ROOT_WAIT];
+        working below = weighted_sum(scheme, point + BASIS, depths) - own;
+        working d2 = below * per_root + market.drift * root, d1 = d2 + volatility * root;
+        working per_deviation = point[WEIGHT] * per_root * market.per_volatility;
+        working stock_density = working_density(d1, -wait * paid);
+        working stock = point[WEIGHT] * working_probability(d1, -wait * paid, stock_density);
         stock += per_deviation * stock_density;
-        vector bond = per_deviation * density(d2, -point.wait * rate - log_spot);
-        vector by_d1 = paid * stock_density * (point.weight - per_deviation * d1);
-        vector by_d2 = rate * bond * d2, by_point = (by_d1 + by_d2) * point.per_root_wait;
+        working bond = per_deviation * working_density(d2, -wait * rate - log_spot);
+        working by_d1 = paid * stock_density * (point[WEIGHT] - per_deviation * d1);
+        working by_d2 = rate * bond * d2, by_point = (by_d1 + by_d2) * per_root;
         stocks += stock, bonds += bond, by_points += by_point;
-        FOR_EACH_WEIGHT(k) row[k] += entry[4 + k] * by_point;
+        FOR_EACH_NODE(k) row[k] += point[BASIS + k] * by_point;
 #if GREEKS
-        vector flux = rate * bond - paid * per_deviation * stock_density;
+        working flux = rate * bond - paid * per_deviation * stock_density;
         by_volatility += flux - by_d1 * d2 - by_d2 * d1;
-        by_carry += by_point * point.wait;
-        late_bonds += bond * point.wait, late_stocks += stock * point.wait;
+        by_carry += by_point * wait, late_bonds += bond * wait, late_stocks += stock * wait;
 #endif
     }
 
-    vector per_deviation = per_volatility * (1.0 / root_time);
-    vector d1 = log_spot * per_deviation + (drift + volatility) * root_time;
-    vector european_density = density(d1, -time * paid);
-    vector european = probability(d1, -time * paid, european_density);
-    vector by_level = rate * bonds + european_density * per_deviation;
-    FOR_EACH_WEIGHT(k) ENTRY(i, k) = row[k];
-    ENTRY(i, i) -= (by_points + volatility * by_level) * root_time;
-    ENTRY(i, WIDTH) = rate * bonds - european - paid * stocks;
+    working per_deviation = market.per_volatility * (1.0f / root_time);
+    working d1 = log_spot * per_deviation + (market.drift + volatility) * root_time;
+    working european_density = working_density(d1, -time * paid);
+    working european = working_probability(d1, -time * paid, european_density);
+    working by_level = rate * bonds + european_density * per_deviation;
+    row[WIDTH] = rate * bonds - european - paid * stocks;
 #if GREEKS
     by_volatility -= european_density * (d1 - volatility * root_time);
-    by_carry = (by_carry + european_density * root_time) * per_volatility;
-    vector by_rate = by_carry - bonds + rate * late_bonds;
-    vector by_yield = stocks - by_carry - paid * late_stocks - european * time;
-    ENTRY(i, WIDTH + 1) = -by_volatility * per_volatility;
-    ENTRY(i, WIDTH + 2) = -vector_select(puts.call, by_yield, by_rate) - by_level * limit_shift(puts);
+    by_carry = (by_carry + european_density * root_time) * market.per_volatility;
+    working by_rate = by_carry - bonds + rate * late_bonds;
+    working by_yield = stocks - by_carry - paid * late_stocks - european * time;
+    row[WIDTH + 1] = -by_volatility * market.per_volatility;
+    row[WIDTH + 2] = -working_select(market.call, by_yield, by_rate) - by_level * market.limit_shift;
 #endif
+    add_row(scheme, i, row, -(by_points + volatility * by_level) * root_time, system);
+    return working_abs(rate - paid * working_exp(log_spot));
 }
 
-// Solves in place, with no pivots. The solutions replace the right-hand sides.
-FUNCTION void eliminate(Scheme scheme, System system) {
-    for (int i = 0; i < scheme.nodes; i++) {
-        vector pivot[MAX_NODES + SIDES], inverse = 1.0 / ENTRY(i, i);
-        FOR_EACH_COLUMN(k, i) pivot[k] = ENTRY(i, k) * inverse;
-        for (int other = 0; other < scheme.nodes; other++) {
-            vector factor = ENTRY(other, i);
-            if (other == i) FOR_EACH_COLUMN(k, i) ENTRY(i, k) = pivot[k];
-            else FOR_EACH_COLUMN(k, i) ENTRY(other, k) -= factor * pivot[k];
-        }
-    }
+FUNCTION working within(working x, working least, working most) {
+    return working_min(working_max(x, least), most);
 }
 
 // Solves the `going` lanes on `scheme`, from the depths of the scheme before it, which has
-// `previous_nodes`. Returns the estimate of their prices' errors.
-FUNCTION vector solve_boundary(Puts puts, Scheme scheme, int previous_nodes, mask going,
-                               Boundary *boundary, System system) {
-    vector *depths = boundary->depths, start[MAX_NODES], changes[MAX_NODES], left = 0.0;
-    vector least = vector_min(depths[0], (vector)DEPTH_AT_EXPIRY), most = MAX_EARLY_RISE * depths[0];
-    FOR_EACH_WEIGHT(k) if (k >= previous_nodes) depths[k] = 0.0;
-    FOR_EACH_WEIGHT(k) start[k] = weighted_sum(scheme, scheme.from_previous + k * WIDTH, depths);
-    FOR_EACH_WEIGHT(k) {
-        vector early = vector_min(vector_max(start[k], least), most);
-        depths[k] = k < scheme.earlier ? early : clamped(start[k], MIN_DEPTH, MAX_DEPTH);
-        changes[k] = 0.0;
+// `previous_nodes`. Returns the estimate of their prices' errors, without the puts' fixed error.
+FUNCTION working solve_boundary(Market market, Scheme scheme, int previous_nodes, mask going,
+                                Boundary *boundary, System system) {
+    working *depths = boundary->depths, start[MAX_NODES], incomes[MAX_NODES], steps[MAX_NODES];
+    working least = working_min(depths[0], WORKING(DEPTH_AT_EXPIRY));
+    working most = WORKING(MAX_EARLY_RISE) * depths[0], left = 0.0f;
+    FOR_EACH_NODE(k) if (k >= previous_nodes) depths[k] = 0.0f;
+    FOR_EACH_NODE(k) start[k] = weighted_sum(scheme, scheme.from_previous + k * WIDTH, depths);
+    FOR_EACH_NODE(k) {
+        depths[k] = k < scheme.earlier ? within(start[k], least, most)
+                                       : within(start[k], WORKING(MIN_DEPTH), WORKING(MAX_DEPTH));
+        incomes[k] = 0.0f;
     }
-    for (int steps = 0; steps < MAX_NEWTON_STEPS && any_lane(going); steps++) {
-        for (int i = 0; i < scheme.nodes; i++) linearise(puts, scheme, depths, i, system);
-        eliminate(scheme, system);
-        vector squares = 0.0, worth = 0.0;
+    for (int taken = 0; taken < MAX_NEWTON_STEPS && any_lane(going); taken++) {
         for (int i = 0; i < scheme.nodes; i++) {
-            vector step = ENTRY(i, WIDTH), limit = MAX_CHANGE * depths[i];
-            vector depth = depths[i] + vector_min(vector_max(step, -limit), limit);
-            depth = depths[i] = vector_select(going, depth, depths[i]);
-            vector level = puts.log_limit - scheme.root_times[i] * puts.volatility * depth;
-            vector income = vector_abs(puts.rate - puts.dividend_yield * bounded_exp(level));
-            vector square = scheme.shares[i] * step * step;
-            squares += square, worth += income * square * vector_max(depth, (vector)1.0);
-            changes[i] = income * (depth - start[i]);
-#if GREEKS
-            for (int side = 0; side < 2; side++) {
-                vector *shift = boundary->shifts + side * MAX_NODES + i;
-                *shift = vector_select(going, ENTRY(i, WIDTH + 1 + side), *shift);
-            }
-#endif
+            working income = linearise(market, scheme, depths, i, system);
+            FOR_EACH_NODE(k) if (k == i) incomes[k] = working_select(going, income, incomes[k]);
         }
-        left = vector_select(going, worth, left);
-        mask unsettled = left > puts.tolerance * NEWTON_SHARE;
-        going &= GREEKS ? unsettled | (squares > GREEKS_SQUARED_STEP) : unsettled;
+#if GREEKS
+        solve_side(scheme, system, 1, steps);
+        FOR_EACH_NODE(k)
+            boundary->by_volatility[k] = working_select(going, steps[k], boundary->by_volatility[k]);
+        solve_side(scheme, system, 2, steps);
+        FOR_EACH_NODE(k) boundary->by_rate[k] = working_select(going, steps[k], boundary->by_rate[k]);
+#endif
+        solve_side(scheme, system, 0, steps);
+        working squares = 0.0f, worth = 0.0f;
+        FOR_EACH_NODE(k) {
+            working limit = WORKING(MAX_CHANGE) * depths[k];
+            depths[k] += working_select(going, within(steps[k], -limit, limit), WORKING(0));
+            working square = scheme.shares[k] * steps[k] * steps[k];
+            squares += square, worth += incomes[k] * square * working_max(depths[k], WORKING(1));
+        }
+        left = working_select(going, worth, left);
+        mask unsettled = left > market.tolerance * WORKING(NEWTON_SHARE);
+        going &= GREEKS ? unsettled | (squares > WORKING(GREEKS_SQUARED_STEP)) : unsettled;
     }
-    vector moved = 0.0;
-    double uncancelled = UNCANCELLED / scheme.nodes;
+
+    working moved = 0.0f, *changes = steps;
+    FOR_EACH_NODE(k) changes[k] = incomes[k] * (depths[k] - start[k]);
     for (int probe = 0; probe < PROBES; probe++) {
-        vector change = weighted_sum(scheme, scheme.probes + probe * WIDTH, changes);
-        moved = vector_max(moved, vector_abs(change));
+        working change = weighted_sum(scheme, scheme.probes + probe * WIDTH, changes);
+        moved = working_max(moved, working_abs(change));
     }
-    FOR_EACH_WEIGHT(k) moved += uncancelled * scheme.shares[k] * vector_abs(changes[k]);
-    vector quadrature = scheme.premium_error * (puts.rate + vector_abs(puts.dividend_yield));
-    return moved + left + quadrature + puts.fixed_error;
+    scalar uncancelled = (scalar)UNCANCELLED / scheme.nodes;
+    FOR_EACH_NODE(k) moved += uncancelled * scheme.shares[k] * working_abs(changes[k]);
+    return moved + left + scheme.premium_error * (market.rate + working_abs(market.paid));
 }

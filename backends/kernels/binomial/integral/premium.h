@@ -76,38 +76,42 @@ FUNCTION Value lead_value(Puts puts, Level level) {
     return value;
 }
 
-FUNCTION Level level_of(Puts puts, vector below, vector by_volatility, vector by_rate, vector limit) {
-    Level level = {puts.log_limit - puts.volatility * below, -puts.volatility * by_volatility,
-                   limit - puts.volatility * by_rate};
+// Returns the boundary at the point with this row of the basis.
+FUNCTION Level level_at(Puts puts, Scheme scheme, const Boundary *boundary,
+                        GLOBAL const double *basis, vector limit) {
+    Level level = {0.0, 0.0, 0.0};
+    FOR_EACH_NODE(k) {
+        level.log_spot += basis[k] * (vector)boundary->depths[k];
+        level.by_volatility += basis[k] * (vector)boundary->by_volatility[k];
+        level.by_rate += basis[k] * (vector)boundary->by_rate[k];
+    }
+    level.log_spot = puts.log_limit - puts.volatility * level.log_spot;
+    level.by_volatility *= -puts.volatility;
+    level.by_rate = limit - puts.volatility * level.by_rate;
     return level;
 }
 
 FUNCTION Value value_puts(Puts puts, Scheme scheme, const Boundary *boundary) {
-    const vector *depths = boundary->depths, *by_volatility = GREEKS ? boundary->shifts : depths;
-    const vector *by_rate = GREEKS ? boundary->shifts + MAX_NODES : depths;
-    int last = scheme.nodes - 1;
     vector limit = limit_shift(puts), drift = drift_of(puts), per_volatility = 1.0 / puts.volatility;
-    Level today = level_of(puts, depths[last], by_volatility[last], by_rate[last], limit);
+    Level today = level_at(puts, scheme, boundary, scheme.premium + BASIS, limit);
     vector distance = vector_max(puts.log_spot - today.log_spot, (vector)0.0) * per_volatility;
     mask has_lead = puts.lead > 0.0;
     int any_lead = any_lane(has_lead);
 
     Value value = {0.0, 0.0, 0.0, 0.0, 0.0, 0};
     vector spike = 0.0;  // what the points find of the spike in gamma's integrand
-    GLOBAL const double *entry = scheme.premium;
-    for (int j = 0; j < scheme.premium_points; j++, entry += POINT_SIZE) {
-        Point point = point_at(entry);
-        vector wait = point.wait + puts.lead, root = point.root_wait, per_root = point.per_root_wait;
+    GLOBAL const double *point = scheme.premium + POINT_SIZE;
+    for (int j = 0; j < scheme.premium_points; j++, point += POINT_SIZE) {
+        vector wait = point[WAIT] + puts.lead;
+        vector root = point[ROOT_WAIT], per_root = point[PER_ROOT_WAIT];
         if (any_lead) {
             root = vector_select(has_lead, vector_sqrt(wait), root);
             per_root = vector_select(has_lead, 1.0 / root, per_root);
         }
-        Level level = level_of(puts, weighted_sum(scheme, entry + 4, depths),
-                               weighted_sum(scheme, entry + 4, by_volatility),
-                               weighted_sum(scheme, entry + 4, by_rate), limit);
-        add_claim(puts, drift, wait, root, per_root * per_volatility, level, point.weight, 1, &value);
+        Level level = level_at(puts, scheme, boundary, point + BASIS, limit);
+        add_claim(puts, drift, wait, root, per_root * per_volatility, level, point[WEIGHT], 1, &value);
         vector z = distance * per_root;
-        spike += point.weight * z * density(z, (vector)0.0) * per_root * per_root;
+        spike += point[WEIGHT] * z * density(z, (vector)0.0) * per_root * per_root;
     }
     vector expiry = puts.lead + 1.0, root = vector_sqrt(expiry);
     Level strike = {0.0, 0.0, 0.0};

@@ -23,21 +23,32 @@ FUNCTION vector greeks_error(const vector *greeks, const vector *earlier, vector
     return most / 1000.0 + zero_or_nan;
 }
 
+#if SINGLE
+// Returns a bound, found by trial, on what a boundary in float32 moves a price by. Beyond these
+// limits, float32 loses the boundary to cancellation or to its range.
+FUNCTION double single_rounding(Puts puts) {
+    double income = puts.rate + fabs(puts.dividend_yield);
+    int usual = puts.volatility > 2e-3 && puts.volatility < 4 && puts.log_limit > -10;
+    return usual && income > 1e-9 ? 1.5e-7 * income : INFINITY;
+}
+#endif
+
 // The results may share one array, `spacing` entries apart, which saves copies too.
 KERNEL refine(TERM(uchar, call), TERM(double, spot), TERM(double, strike), TERM(double, expiry),
               TERM(double, rate), TERM(double, dividend_yield), TERM(double, volatility),
               int varying, int by_value, int count, double log_tolerance,
-              GLOBAL const double *RESTRICT table, GLOBAL vector *scratch, GLOBAL double *saved,
+              GLOBAL const scalar *RESTRICT table, GLOBAL const double *RESTRICT premium,
+              GLOBAL vector *scratch, GLOBAL double *saved,
               int spacing, GLOBAL double *price, GLOBAL double *error, GLOBAL double *delta,
               GLOBAL double *gamma, GLOBAL double *theta, GLOBAL double *vega, GLOBAL double *rho) {
     error += spacing;
     GLOBAL double *const outputs[5] = {delta + 2 * spacing * GREEKS, gamma + 3 * spacing * GREEKS,
                                        theta + 4 * spacing * GREEKS, vega + 5 * spacing * GREEKS,
                                        rho + 6 * spacing * GREEKS};
-#if PRIVATE_SYSTEM
-    vector system[MAX_NODES * (MAX_NODES + SIDES)];
+#if PADDED
+    working system[SYSTEM_SIZE];
 #else
-    System system = scratch + THREAD_IN_GRID * (LANES == 1 ? 1 : MAX_NODES * (MAX_NODES + SIDES));
+    System system = scratch + THREAD_IN_GRID * (LANES == 1 ? 1 : SYSTEM_SIZE);
 #endif
     for (int row = THREAD_IN_GRID * RUN;;) {
         Options options;
@@ -46,14 +57,16 @@ KERNEL refine(TERM(uchar, call), TERM(double, spot), TERM(double, strike), TERM(
         int rows[LANES], filled = 0;
         for (; filled < LANES && row < count;
              row += (row + 1) % RUN ? 1 : 1 + (GRID_SIZE * GROUP_SIZE - 1) * RUN) {
-            if (FIRST_LEVEL ? error[row] == INFINITY : AT(expiry, 3) > 0) {
+            if (FIRST_STAGE ? AT(expiry, 3) > 0 : error[row] == INFINITY) {
                 rows[filled++] = row;
-            } else if (!FIRST_LEVEL) {
+            } else if (FIRST_STAGE) {
                 price[row] = error[row] = 0;
                 for (int k = 0; k < 5 * GREEKS; k++) outputs[k][row] = 0;
             }
         }
         if (!filled) return;
+        UNROLLED for (int k = 0; k < MAX_NODES; k++)
+            boundary.depths[k] = boundary.by_volatility[k] = boundary.by_rate[k] = 0.0f;
         EACH_LANE(lane) {  // spare lanes repeat the first option
             int row = rows[lane] = rows[lane < filled ? lane : 0];
             LANE(options.call, lane) = AT(call, 0), LANE(options.spot, lane) = AT(spot, 1);
@@ -61,20 +74,25 @@ KERNEL refine(TERM(uchar, call), TERM(double, spot), TERM(double, strike), TERM(
             LANE(options.rate, lane) = AT(rate, 4);
             LANE(options.dividend_yield, lane) = AT(dividend_yield, 5);
             LANE(options.volatility, lane) = AT(volatility, 6);
-            for (int k = 0; k < PREVIOUS_NODES * (FIRST_LEVEL > 0); k++)
+            UNROLLED for (int k = 0; k < PREVIOUS_NODES * (FIRST_LEVEL > 0); k++)
                 LANE(boundary.depths[k], lane) = saved[row * SAVED_NODES + k];
             for (int k = 0; k < 5; k++)
                 LANE(greeks[k], lane) = GREEKS * FIRST_LEVEL > 0 ? outputs[k][row] : 0;
         }
-        for (int k = 0; k < 2 * MAX_NODES * GREEKS; k++) boundary.shifts[k] = 0.0;
 
         Puts puts = as_puts(options, log_tolerance);
-        Scheme scheme = scheme_at(table);
-        if (!FIRST_LEVEL) first_guess(puts, scheme, boundary.depths);
+        Market market = market_of(puts);
+        Scheme scheme = scheme_at(table, premium);
+        if (!FIRST_LEVEL) first_guess(market, scheme, boundary.depths);
         mask going = options.expiry > 0.0;
-        vector prices = 0.0, errors = 0.0;
-        for (int level = FIRST_LEVEL, previous_nodes = PREVIOUS_NODES;;) {
-            vector found = solve_boundary(puts, scheme, previous_nodes, going, &boundary, system);
+#if SINGLE
+        puts.fixed_error += single_rounding(puts);
+        going = puts.fixed_error < 0.5 * puts.tolerance;
+#endif
+        vector prices = 0.0, errors = INFINITY;
+        for (int level = FIRST_LEVEL, previous_nodes = PREVIOUS_NODES; any_lane(going);) {
+            vector found = solve_boundary(market, scheme, previous_nodes, going, &boundary, system);
+            found += puts.fixed_error;
             mask settled = (found <= puts.tolerance) & ((vector)level > 0.0);
             if (GREEKS || level == LAST_LEVEL || any_lane(going & settled)) {
                 Value value = value_puts(puts, scheme, &boundary);
@@ -89,8 +107,8 @@ KERNEL refine(TERM(uchar, call), TERM(double, spot), TERM(double, strike), TERM(
             }
             errors = vector_select(going, found * puts.scale, errors);
             going &= !settled;
-            if (++level == END_LEVEL || !any_lane(going)) break;
-            previous_nodes = scheme.nodes, scheme = scheme_at(scheme.end);
+            if (++level == END_LEVEL) break;
+            previous_nodes = scheme.nodes, scheme = next_scheme(scheme);
         }
 
         mask sound = (errors + 0.0 * prices >= 0.0) & (errors < (double)INFINITY);
@@ -102,7 +120,8 @@ KERNEL refine(TERM(uchar, call), TERM(double, spot), TERM(double, strike), TERM(
             int row = rows[lane], is_pending = LANE(errors, lane) == INFINITY;
             price[row] = LANE(prices, lane), error[row] = LANE(errors, lane);
             for (int k = 0; k < 5 * GREEKS; k++) outputs[k][row] = LANE(greeks[k], lane);
-            for (int k = 0; k < MAX_NODES * (END_LEVEL <= LAST_LEVEL) && is_pending; k++)
+            if (!is_pending) continue;
+            UNROLLED for (int k = 0; k < MAX_NODES * (END_LEVEL <= LAST_LEVEL); k++)
                 saved[row * SAVED_NODES + k] = LANE(boundary.depths[k], lane);
         }
     }

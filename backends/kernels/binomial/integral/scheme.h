@@ -1,30 +1,29 @@
-// Reads one scheme of core/integral.py from the table that launches.py packs. Change them together.
+// Reads one scheme of core/integral.py from the tables that tables.py packs. Change them together.
 //
-// A row of weights has WIDTH entries. Small schemes are padded with zeros to a fixed width, so that
-// their depths can stay in registers.
+// A row of weights has WIDTH entries. Small schemes are padded with zeros to a fixed width. Their
+// loops over the nodes are then unrolled, so that arrays with an entry for each stay in registers.
 
 #if PADDED
 #define WIDTH MAX_NODES
-#define FOR_EACH_WEIGHT(k) _Pragma("unroll") for (int k = 0; k < WIDTH; k++)
+#define UNROLLED _Pragma("unroll")
 #else
 #define WIDTH scheme.nodes
-#define FOR_EACH_WEIGHT(k) for (int k = 0; k < WIDTH; k++)
+#define UNROLLED
 #endif
+#define FOR_EACH_NODE(k) UNROLLED for (int k = 0; k < WIDTH; k++)
 
-typedef struct {
-    double wait, root_wait, per_root_wait, weight;
-} Point;  // In the table, its row of the basis follows it.
+// A point is these four numbers, and then its row of the basis.
+enum { WAIT, ROOT_WAIT, PER_ROOT_WAIT, WEIGHT, BASIS };
+#define POINT_SIZE (BASIS + WIDTH)
 
 typedef struct {
     int nodes, equation_points, premium_points, earlier;
-    double premium_error;
-    GLOBAL const double *times, *root_times, *shares, *probes, *from_previous;
-    GLOBAL const double *equation, *premium, *end;
+    scalar premium_error;
+    GLOBAL const scalar *times, *root_times, *shares, *probes, *from_previous, *equation;
+    GLOBAL const double *premium;  // Its first point is today, and is not one of `premium_points`.
 } Scheme;
 
-#define POINT_SIZE (4 + WIDTH)
-
-FUNCTION Scheme scheme_at(GLOBAL const double *table) {
+FUNCTION Scheme scheme_at(GLOBAL const scalar *table, GLOBAL const double *premium) {
     Scheme scheme;
     scheme.nodes = (int)table[0], scheme.equation_points = (int)table[1];
     scheme.premium_points = (int)table[2], scheme.earlier = (int)table[3];
@@ -35,18 +34,24 @@ FUNCTION Scheme scheme_at(GLOBAL const double *table) {
     scheme.probes = scheme.shares + WIDTH;
     scheme.from_previous = scheme.probes + PROBES * WIDTH;
     scheme.equation = scheme.from_previous + WIDTH * WIDTH;
-    scheme.premium = scheme.equation + scheme.nodes * scheme.equation_points * POINT_SIZE;
-    scheme.end = scheme.premium + scheme.premium_points * POINT_SIZE;
+    scheme.premium = premium;
     return scheme;
 }
 
-FUNCTION Point point_at(GLOBAL const double *entry) {
-    Point point = {entry[0], entry[1], entry[2], entry[3]};
-    return point;
+FUNCTION Scheme next_scheme(Scheme scheme) {
+    return scheme_at(scheme.equation + scheme.nodes * scheme.equation_points * POINT_SIZE,
+                     scheme.premium + (1 + scheme.premium_points) * POINT_SIZE);
 }
 
-FUNCTION vector weighted_sum(Scheme scheme, GLOBAL const double *weights, const vector *values) {
-    vector sum = 0.0;
-    FOR_EACH_WEIGHT(k) sum += weights[k] * values[k];
+FUNCTION working weighted_sum(Scheme scheme, GLOBAL const scalar *weights, const working *values) {
+    working sum = 0.0f;
+    FOR_EACH_NODE(k) sum += weights[k] * values[k];
     return sum;
+}
+
+// Returns values[i]. An index that is not a constant would move the array out of its registers.
+FUNCTION working entry_of(Scheme scheme, const working *values, int i) {
+    working entry = 0.0f;
+    FOR_EACH_NODE(k) entry = k == i ? values[k] : entry;
+    return entry;
 }

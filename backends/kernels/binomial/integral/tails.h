@@ -6,7 +6,7 @@
 
 #ifdef WARP_SIZE
 // NVIDIA's own exp and division branch for special values, which stops the compiler from
-// interleaving several. These do not, and give the kernel about twice the speed.
+// interleaving several. These do not, and take a third of the instructions.
 
 // Returns exp(x), but no less than about 1e-260, for x up to 709.
 FUNCTION double bounded_exp(double x) {

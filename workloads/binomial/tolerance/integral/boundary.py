@@ -57,6 +57,7 @@ def solve_boundary(xp: Any, puts: Puts, scheme: Scheme, previous: Array, greeks:
     least, most = xp.minimum(previous[0], DEPTH_AT_EXPIRY), MAX_EARLY_RISE * previous[0]
     depths[: scheme.earlier] = xp.clip(start[: scheme.earlier], least, most)
     shifts = xp.zeros((len(start), 2 * greeks, start.shape[1]))
+    incomes = xp.empty_like(depths)
     left, rows = xp.zeros(start.shape[1]), xp.arange(start.shape[1])
     for _ in range(MAX_NEWTON_STEPS):
         some, old = puts.take(rows), depths[:, rows]
@@ -64,13 +65,14 @@ def solve_boundary(xp: Any, puts: Puts, scheme: Scheme, previous: Array, greeks:
         step, shifts[..., rows] = solved[:, 0], solved[:, 1:]
         depths[:, rows] = new = old + xp.clip(step, -MAX_CHANGE * old, MAX_CHANGE * old)
         squares = shares * step * step
-        left[rows] = total(_income(xp, some, scheme, new) * squares * xp.maximum(new, 1.0))
+        incomes[:, rows] = income = _income(xp, some, scheme, old)
+        left[rows] = total(income * squares * xp.maximum(new, 1.0))
         going = left[rows] > some.tolerance * NEWTON_SHARE
         if greeks:
             going |= total(squares) > GREEKS_SQUARED_STEP
         if not (rows := rows[going]).size:
             break
-    changes = _income(xp, puts, scheme, depths) * (depths - start)
+    changes = incomes * (depths - start)
     moved = xp.abs(product(scheme.probes, changes)).max(axis=0)
     moved += UNCANCELLED / len(depths) * total(shares * xp.abs(changes))
     quadrature = scheme.premium_error * (puts.rate + xp.abs(puts.dividend_yield))
