@@ -108,6 +108,11 @@ def test_a_dividend_that_may_take_all_of_the_spot_matches_quadrature():
     assert_covered(row, expected(on_the_date, 100, 0.5), 2e-4)
 
 
+def test_a_put_on_a_ruined_stock_is_exercised_at_once():
+    row = PUT | {"dividends": [(0.1, 1000.0)]}
+    assert_covered(row, 100 * math.exp(-0.05 * 0.1), 1e-6)
+
+
 def test_a_bermudan_is_exercised_after_the_dividend_of_its_date():
     def on_the_date(spots):
         return np.maximum(103 - spots, black_scholes(-1, spots - 3, 100, 0.6))

@@ -11,7 +11,7 @@ from equikern.conformance.binomial.model.option import Option
 Curve = Callable[[np.ndarray], np.ndarray]
 
 _DEVIATIONS = 6.5
-_WIDEST = 20.0
+WIDEST = 20.0
 """The spot is a martingale, so it rises by this many e-folds with a chance of at most 2e-9."""
 _SAMPLES = 16
 """A kink is located to this fraction of a cell, which divides its error by the square."""
@@ -69,33 +69,35 @@ def grids(option: Option, stretches: list[tuple[float, float]]) -> list[Grid]:
         added = option.volatility * math.sqrt(end - start)
         earlier, deviation = deviation, math.hypot(deviation, added)
         down, up = (
-            min(math.hypot(each, _DEVIATIONS * added) + added**2 / 2, _WIDEST)
-            for each in (down, up)
+            min(math.hypot(each, _DEVIATIONS * added) + added**2 / 2, WIDEST) for each in (down, up)
         )
         core = deviation / 2
         if option.exercisable:
             # A strong drift confines the effect of a nearby boundary to a thin layer.
             drift = abs(option.rate - option.dividend_yield) * end / deviation
             core = max(earlier, deviation / (2 + drift)) / 2
-        grids.append(Grid(centre, min(core, _WIDEST / 6), down, up))
+        grids.append(Grid(centre, min(core, WIDEST / 6), down, up))
         if drop := option.drop(end):
             lowest, highest = centre * math.exp(-down) - drop, centre * math.exp(up) - drop
             moved = max(centre - drop, centre * min(deviation, 1) / 2)
             deviation = max(deviation, min(deviation * centre / moved, 1.5))
-            down = math.log(moved / lowest) if lowest > 0 else _WIDEST
+            down = math.log(moved / lowest) if lowest > 0 else WIDEST
             centre, up = moved, math.log(max(highest / moved, 1 + deviation))
     return grids
 
 
 def interpolant(nodes: np.ndarray, values: np.ndarray) -> Curve:
-    """Return the curve that is cubic between the nodes, and straight beyond them."""
-    low, high = ((values[i] - values[j]) / (nodes[i] - nodes[j]) for i, j in ((0, 1), (-1, -2)))
+    """Return the curve that is cubic between the nodes, straight above them, and level below.
+
+    Wherever a dividend may take all of the spot, the lowest node is as good as 0.
+    """
+    slope = (values[-1] - values[-2]) / (nodes[-1] - nodes[-2])
 
     def curve(spots: np.ndarray) -> np.ndarray:
         inside = np.clip(spots, nodes[0], nodes[-1])
         first = np.clip(np.searchsorted(nodes, inside) - 2, 0, len(nodes) - 4)
         weights = _lagrange([nodes[first + k] for k in range(4)], inside)
-        beyond = (spots - inside) * np.where(spots < inside, low, high)
+        beyond = np.maximum(spots - inside, 0) * slope
         return np.asarray(beyond + sum(weights[k] * values[first + k] for k in range(4)))
 
     return curve

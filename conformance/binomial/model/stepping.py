@@ -44,6 +44,7 @@ def roll_back(
     # Beside a boundary, the value exceeds the payoff by the income times this, one node away.
     bend = np.zeros(len(nodes))
     bend[1:-1] = below * above / (2 * diffusion[1:-1])
+    bend[0], bend[-1] = bend[1], bend[-2]
 
     sign, strike, escrow, rate, dividend_yield = terms
     # With no negative rate, the region of exercise reaches one end, so one sweep finds it.

@@ -14,6 +14,7 @@ import numpy as np
 
 from equikern.conformance.binomial.model import collocation, differences, stepping
 from equikern.conformance.binomial.model.european import european
+from equikern.conformance.binomial.model.grids import WIDEST
 from equikern.conformance.binomial.model.option import Option
 
 FIELDS = ("price", "delta", "gamma", "theta", "vega", "rho")
@@ -36,6 +37,10 @@ _LEAST_GAIN = 16
 """Two levels may agree by chance, so an estimate is at least the last difference over this."""
 _ROUNDING = 1e-14
 """No estimate is below this share of the value and the strike."""
+_LOWEST_NODE = math.exp(-WIDEST)
+"""A dividend may leave less than this share of the spot, which no level can tell from 0."""
+_LEAST_RATE_SCALE = 2e-3
+"""A share of less than this would be too small a bump for the noise of finite differences."""
 _BATCH_ENTRIES = 200_000
 """Collocation solves as many puts at once as have this many entries in their matrices."""
 
@@ -105,8 +110,9 @@ def _refine(solver: Solver, options: list[Option], levels: int, aims: np.ndarray
         rows = rows[(errors[rows] > aims).any(axis=1)]
         if not len(rows):
             break
+    cut_off = np.array([[_LOWEST_NODE * each.spot * bool(each.dividends)] for each in options])
     strikes = np.array([[each.strike] for each in options])
-    return Truth(values, np.fmax(errors, _ROUNDING * (np.abs(values) + strikes)))
+    return Truth(values, np.fmax(errors, cut_off + _ROUNDING * (np.abs(values) + strikes)))
 
 
 def _by_formula(options: Sequence[Option], level: int, greeks: bool) -> np.ndarray:
@@ -198,10 +204,12 @@ def _sensitivities(
     for each in options:
         swing = share * each.volatility
         up = down = share * min(1 / each.expiry, each.volatility / math.sqrt(each.expiry))
+        # A premium bends sharply near a rate of 0, and a second boundary may lie beyond it.
         if solver_for(each) == "collocation":
-            # A premium bends sharply near a rate of 0, and a second boundary may lie beyond it.
             up = down = min(up, share * (abs(each.rate) or abs(each.dividend_yield) / 100))
             down *= each.sign > 0 or each.rate > 0
+        else:
+            up = down = min(up, share * max(5 * abs(each.rate), _LEAST_RATE_SCALE))
         bumped += [each._replace(volatility=each.volatility + move) for move in (swing, -swing)]
         bumped += [each._replace(rate=each.rate + move) for move in (up, -down)]
         spans.append((2 * swing, up + down))
