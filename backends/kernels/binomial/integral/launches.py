@@ -20,7 +20,7 @@ _FLOAT64 = np.dtype(np.float64)
 _FEW_ROWS = 64
 """Up to this many, fetching all results after each stage is quicker than launching the next."""
 _MAX_SCRATCH_BYTES = 2**27
-_THREADS_PER_UNIT = 512
+_THREADS_PER_UNIT = 384
 """In later stages a GPU's unit gets this many threads. With more, each has too few rows to find
 about as many pending ones as its neighbours do."""
 

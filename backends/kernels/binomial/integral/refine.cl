@@ -65,6 +65,9 @@ KERNEL refine(TERM(uchar, call), TERM(double, spot), TERM(double, strike), TERM(
             }
         }
         if (!filled) return;
+#ifdef __CUDACC__
+        __syncwarp();  // Otherwise threads that scanned for different times may go on apart.
+#endif
         UNROLLED for (int k = 0; k < MAX_NODES; k++)
             boundary.depths[k] = boundary.by_volatility[k] = boundary.by_rate[k] = 0.0f;
         EACH_LANE(lane) {  // spare lanes repeat the first option
