@@ -35,7 +35,7 @@ FUNCTION Outcome roll_back(Terms planned, Terms terms, int level, Scratch scratc
         Stretch stretch = next_stretch(terms, &cursor);
         Grid grid = next_grid(terms, &tree, stretch);
         cross_date(terms, tree, stretch, grid, row, scratch);
-        row = sweep(terms, grid, stretch.start > 0, &scratch);
+        row = sweep(terms, grid, stretch.from_date, &scratch);
         work += (double)grid.nodes * (grid.steps + STEPS_PER_CROSSING);
     } while (cursor.time > 0);
 

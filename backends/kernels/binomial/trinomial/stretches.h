@@ -4,9 +4,9 @@
 
 #define SAME_TIME 1e-12
 #define BASE_STEPS 32
-#define FEWEST_ROOT_STEPS 4
+#define FEWEST_ROOT_STEPS 8
 #define NEAR_DATE 0.17
-#define ROOT_SHARE 0.07
+#define ROOT_SHARE 0.02
 #define EARLIEST 1e-9
 #define STEP_PER_AGE 4.0
 #define LEAST_AGE 0x1p-17
@@ -23,7 +23,8 @@ typedef struct {
 typedef struct {
     double start, end;
     int steps;  // at level 0
-    Date date;  // at the end
+    int from_date;  // whether it starts on a date after today
+    Date date;      // at the end
 } Stretch;
 
 // How far the cutting has gone. The first `left` events have not been passed.
@@ -95,6 +96,7 @@ FUNCTION Stretch next_stretch(Terms terms, Cursor *cursor) {
     double brief = STEP_PER_AGE * larger(cursor->kink - end, LEAST_AGE * end);
     if (brief < 0.6 * step && end - start > 2.1 * brief) start = end - brief;
     stretch.steps = (int)larger(ceil((end - start) / smaller(step, brief) - 1e-3), 1);
+    stretch.from_date = start == date && date > 0;
     stretch.start = cursor->time = start;
     return stretch;
 }

@@ -13,14 +13,9 @@ typedef struct {
     double side, middle, bottom_up, top_down, discount;  // the weights of children
     double on_spot, fixed;  // the income forgone in this step is on_spot * spots[node] + fixed
     double gap, strength;
-    double closing;  // 1 in the last step before the row is interpolated, and otherwise 0
+    double closing;  // 1 in the step that reaches a date, and otherwise 0
+    int first, end;  // the inner nodes that must be tested for exercise
 } Step;
-
-FUNCTION void exchange(Scratch *scratch) {
-    GLOBAL double *values = scratch->spare;
-    scratch->spare = scratch->values;
-    scratch->values = values;
-}
 
 // A vector of nodes: their children, the income that holding forgoes, and the value if held.
 typedef struct {
@@ -38,7 +33,10 @@ FUNCTION Nodes nodes_at(Scratch scratch, Step step, int node) {
     return n;
 }
 
-FUNCTION mask beside_boundary(Nodes n) { return vector_abs(n.held - 1.25 * n.income) < 1.75 * n.income; }
+// Returns the lanes whose value if held is from -1/2 to 3 times the income.
+FUNCTION mask beside_boundary(Nodes n) {
+    return vector_abs(n.held - 1.25 * n.income) < 1.75 * n.income;
+}
 
 // Returns what to add to max(held, 0), in the lanes that are beside the boundary.
 FUNCTION vector boundary_correction(Nodes n, Step step) {
@@ -52,11 +50,16 @@ FUNCTION vector boundary_correction(Nodes n, Step step) {
     return step.strength * side * side * extra;
 }
 
-// Takes a step of the inner nodes. The first loop only notes the range of vectors that hold a
-// boundary, because a branch on a vector's lanes would double its time.
-FUNCTION void step_with_exercise(Scratch scratch, Step step, int nodes) {
-    vector first = (vector)(double)nodes, last = (vector)0, index = (vector)(1.0 + MEMBER * LANES);
-    FOR_EACH_VECTOR(node, 1, nodes - 1) {
+FUNCTION void hold(Scratch scratch, Step step, int first, int end) {
+    FOR_EACH_VECTOR(node, first, end)
+        STORE_VECTOR(scratch.spare + node, nodes_at(scratch, step, node).held);
+}
+
+// The first loop only notes which vectors hold a boundary. A branch there would double its time.
+FUNCTION void hold_or_exercise(Scratch scratch, Step step) {
+    vector first = (vector)(double)step.end, last = (vector)0;
+    vector index = (vector)(double)(step.first + MEMBER * LANES);
+    FOR_EACH_VECTOR(node, step.first, step.end) {
         Nodes n = nodes_at(scratch, step, node);
         STORE_VECTOR(scratch.spare + node, vector_max(n.held, (vector)0));
         mask beside = beside_boundary(n);
@@ -64,7 +67,8 @@ FUNCTION void step_with_exercise(Scratch scratch, Step step, int nodes) {
         last = vector_select(beside, index, last);
         index += (double)(TEAM_SIZE * LANES);
     }
-    for (int node = (int)least_lane(first), end = (int)-least_lane(-last); node <= end; node += TEAM_SIZE * LANES) {
+    int highest = (int)-least_lane(-last);
+    for (int node = (int)least_lane(first); node <= highest; node += TEAM_SIZE * LANES) {
         Nodes n = nodes_at(scratch, step, node);
         mask beside = beside_boundary(n);
         if (!any_lane(beside)) continue;
@@ -85,16 +89,27 @@ FUNCTION void take_step(Scratch scratch, Step step, int nodes, int has_boundary)
         scratch.spare[0] = has_boundary ? larger(bottom, 0) : bottom;
         scratch.spare[nodes - 1] = has_boundary ? larger(top, 0) : top;
     }
-    if (has_boundary) {
-        step_with_exercise(scratch, step, nodes);
-    } else {
-        FOR_EACH_VECTOR(node, 1, nodes - 1)
-            STORE_VECTOR(scratch.spare + node, nodes_at(scratch, step, node).held);
-    }
+    if (has_boundary) hold_or_exercise(scratch, step);
+    hold(scratch, step, 1, step.first);
+    hold(scratch, step, step.end, nodes - 1);
+}
+
+// Sets the nodes to test. A CPU saves a fifth of its time by leaving out the vectors that stay out
+// of the money by several steps' income. A GPU's threads would only wait for each other.
+FUNCTION void choose_tested_nodes(Terms terms, Grid grid, Step *step) {
+    double margin = 8 * (magnitude(terms.rate) + magnitude(terms.dividend_yield)) * grid.step;
+    step->first = 1;
+    step->end = terms.has_boundary ? grid.nodes - 1 : 1;
+    if (LANES == 1 || !terms.has_boundary || margin > 0.5 || grid.escrow > 0) return;
+    margin += larger(-terms.sign * grid.drift, 0) * grid.steps;
+    double limit = log(larger(terms.strike, 1e-300)) - terms.sign * margin;
+    double vectors = within((limit - grid.lowest) / grid.gap - 1, 0, grid.nodes - 2) / LANES;
+    if (terms.sign > 0) step->first = 1 + LANES * (int)vectors;
+    else step->end = 1 + LANES * (int)ceil(vectors);
 }
 
 // Returns the row at the start of the stretch.
-FUNCTION Row sweep(Terms terms, Grid grid, int continues, Scratch *scratch) {
+FUNCTION Row sweep(Terms terms, Grid grid, int from_date, Scratch *scratch) {
     Step step;
     double interest = expm1(-terms.rate * grid.step), rise = expm1(grid.gap);
     step.discount = 1 + interest;
@@ -105,15 +120,18 @@ FUNCTION Row sweep(Terms terms, Grid grid, int continues, Scratch *scratch) {
     step.gap = grid.gap;
     step.strength = 1 / (1 + squared(squared(grid.drift / grid.gap / FASTEST_DRIFT)));
     step.on_spot = -terms.sign * expm1(-terms.dividend_yield * grid.step);
+    choose_tested_nodes(terms, grid, &step);
     double on_escrow = step.on_spot * grid.escrow, on_strike = terms.sign * terms.strike * interest;
     double spot_decay = exp(-grid.drift), escrow_decay = exp(-carry_of(terms) * grid.step);
     for (int done = 0; done < grid.steps; done++) {
         step.on_spot *= spot_decay;
         on_escrow *= escrow_decay;
         step.fixed = on_strike + on_escrow;
-        step.closing = continues && done == grid.steps - 1;
+        step.closing = from_date && done == grid.steps - 1;
         take_step(*scratch, step, grid.nodes, terms.has_boundary);
-        exchange(scratch);
+        GLOBAL double *written = scratch->spare;
+        scratch->spare = scratch->values;
+        scratch->values = written;
         TEAM_BARRIER();
     }
     Row row = {scratch->values, grid.lowest - grid.steps * grid.drift, grid.gap, grid.nodes};

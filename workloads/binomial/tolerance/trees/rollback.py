@@ -59,7 +59,7 @@ def roll_back(
         if later is not None:
             later = Rows(later.values, *(column[place[trees]] for column in later[1:]))
         rows = crossing.cross(later, 2 + 2 * largest_delta[trees])
-        later = sweep(xp, own, grid, rows, crossing.row, held_apart, stretch.start > 0)
+        later = sweep(xp, own, grid, rows, crossing.row, held_apart, stretch.from_date)
         place[trees] = xp.arange(len(trees))
         if (ended := xp.flatnonzero(counts[trees] == index + 1)).size:
             rows = Rows(later.values, *(column[ended] for column in later[1:]))

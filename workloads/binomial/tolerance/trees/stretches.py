@@ -21,11 +21,11 @@ from equikern.workloads.binomial.tolerance.trees.terms import Terms, column_of
 
 BASE_STEPS = 32
 """At level 0, the longest step is the expiry over this."""
-_FEWEST_ROOT_STEPS = 4
+_FEWEST_ROOT_STEPS = 8
 """A step is at most the time from the root to the end of its stretch, over this."""
 _NEAR_DATE = 0.17
 """A stretch runs back to a date that is beyond this share of its end, and leaves no sliver."""
-_ROOT_SHARE = 0.07
+_ROOT_SHARE = 0.02
 """With a boundary, the root's stretch is at most this share of the expiry."""
 _EARLIEST = 1e-9
 """No stretch need end before this share of the expiry, unless a date does."""
@@ -45,6 +45,8 @@ class Stretches(NamedTuple):
     start: Array
     end: Array
     steps: Array
+    from_date: Array
+    """Whether it starts on a date after today."""
     dividend: Array
     """The cash paid at the end."""
     exercisable: Array
@@ -123,7 +125,8 @@ def plan_stretches(
         graded = (short < 0.6 * step) & (time - start > 2.1 * short)
         start = xp.where(moving, xp.where(graded, time - short, start), 0.0)
         steps = xp.maximum(xp.ceil((end - start) / xp.minimum(step, short) - 1e-3), 1) * moving
-        columns.append((start, end, steps.astype(int), dividend, exercisable))
+        from_date = (start == date) & (date > 0)
+        columns.append((start, end, steps.astype(int), from_date, dividend, exercisable))
         end = start
     stretches = Stretches(*(xp.stack(column, axis=1) for column in zip(*columns, strict=True)))
     return stretches, Today(*calendar.pass_events(end, end == 0))

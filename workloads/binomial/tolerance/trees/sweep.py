@@ -24,12 +24,12 @@ _FASTEST_DRIFT = 0.3
 
 
 def sweep(
-    xp: Any, terms: Terms, grids: Grids, rows: Rows, row: Array, escrow: Array, continues: Array
+    xp: Any, terms: Terms, grids: Grids, rows: Rows, row: Array, escrow: Array, from_date: Array
 ) -> Rows:
     """Return the rows at the start of their stretches. They must be in falling order of steps.
 
     `row` is the row of each node, `escrow` the dividends held apart at the stretch's end, and
-    `continues` whether another stretch comes before it.
+    `from_date` whether it starts on a date.
     """
     top, values = rows.first + rows.nodes - 1, rows.values.copy()
     down, middle, up = _weights(xp, terms, grids, row, rows.first, top)
@@ -63,7 +63,7 @@ def sweep(
                 at = xp.flatnonzero((held < reach[part] * income) & (-2 * held < income))
                 at = at[strength[at] > 0]
                 slope = on_spot[at] * rows.gap[row[at]]
-                closing = (continues & (grids.steps == step))[row[at]] if step == steps else None
+                closing = (from_date & (grids.steps == step))[row[at]] if step == steps else None
                 extra = _boundary_correction(xp, later, at, held[at], income[at], slope, closing)
                 xp.maximum(held, least[part], out=held)
                 held[at] += strength[at] * extra
@@ -90,8 +90,8 @@ def _boundary_correction(
 ) -> Array:
     """Return what to add to max(held, 0), at nodes where `held` is -1/2 to 3 times the income.
 
-    `closing` marks any nodes whose rows are about to be interpolated. That keeps their sum, which
-    the jump in gamma puts off the integral, so they get Euler and Maclaurin's term for it too.
+    `closing` marks any nodes whose rows have reached an ex-date. Before it, the jump in gamma is a
+    feature like a kink, and no longer a boundary, so they get Euler and Maclaurin's term for it.
     """
     below, above = later[at - 1], later[at + 1]
     # This is 1 or -1 beside an exercised node, and near 0 where the time value is small but flat.
