@@ -5,6 +5,7 @@
 #define MOST_CAUTION 3.0
 #define RUIN_DEVIATIONS 2.5
 #define ROUNDING 2e-13
+#define BLURRED_SPACINGS 100
 #define LEAST_THIRD_LEVEL 4
 #define STEPS_PER_VARIANCE 100
 #define MOST_THIRD_STEPS (1 << 14)
@@ -46,7 +47,10 @@ FUNCTION Estimate extrapolate(Terms terms, double caution, int level, int measur
                               double change, double earlier_change) {
     double weight = measure == 1 ? terms.strike : measure == 2 ? squared(terms.strike) / 100 : 1;
     double error = caution * larger(EARLIER_SHARE * magnitude(earlier_change), magnitude(change));
-    error = ROUNDING + (measure ? 1e-3 * weight * error : error + timing_error(terms, level));
+    int blurred = terms.volatility * sqrt(terms.expiry) < BLURRED_SPACINGS * LEAST_SPACING;
+    if (measure == 0) error += timing_error(terms, level) + blurred * LEAST_SPACING / 4;
+    else error *= 1e-3 * weight;
+    error += ROUNDING;
     Estimate estimate = {latest + change / 3, error >= 0 ? error : INFINITY};
     return estimate;
 }

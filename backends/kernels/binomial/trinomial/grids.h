@@ -1,7 +1,9 @@
 // Places the nodes of each stretch. Its host version, grids.py in
 // workloads/binomial/tolerance/trees/, explains it and its constants. Change the two together.
 
-#define BASE_GAP 1e-8
+#define BASE_GAP 1e-4
+#define LEAST_SPACING 4e-9
+#define WIDEST_FOR_ROUNDING 0.25
 #define MARGIN 4
 #define LEAST_FEATURE 1e-9
 #define LEAST_SPOT 1e-9
@@ -84,13 +86,15 @@ FUNCTION Grid next_grid(Terms terms, Tree *tree, Stretch stretch) {
     double straight = exp(forward - reach(terms, *tree, terms.expiry - stretch.start));
     double least = smaller(tree->lowest_feature * straight, tree->start * fall) / 4;
     double low = log(larger(fall * (tree->start - tree->low_shares), least));
-    double high = log(larger(rise * (tree->start - tree->high_shares), 2 * least));
+    double top = larger(rise * (tree->start - tree->high_shares), 2 * least), high = log(top);
 
     grid.steps = stretch.steps << tree->level;
     grid.step = (stretch.end - stretch.start) / grid.steps;
     double deviation = terms.volatility * sqrt(grid.step);
-    grid.gap = larger((high - low) / BASE_NODES, BASE_GAP) / tree->fineness;
-    grid.gap = larger(1.7320508075688772 * deviation, grid.gap);
+    double least_gap = BASE_GAP * terms.volatility * sqrt(terms.expiry);
+    grid.gap = larger((high - low) / BASE_NODES, least_gap) / tree->fineness;
+    grid.gap = larger(grid.gap, within(LEAST_SPACING / top, LEAST_SPACING, WIDEST_FOR_ROUNDING));
+    grid.gap = larger(grid.gap, 1.7320508075688772 * deviation);
     grid.probability = squared(deviation / grid.gap) / 2;
     grid.drift = carry_of(terms) * grid.step -
                  log1p(4 * grid.probability * squared(sinh(grid.gap / 2)));

@@ -5,6 +5,7 @@
 
 #define LAST_LEVEL 12
 #define MAX_WORK 1e8
+#define FASTEST_FALL 8.0
 #define BUMP 5e-8
 #define MEASURES 6  // the time value, and the five Greeks
 
@@ -49,10 +50,10 @@ KERNEL plan_trees(REQUEST_ARGUMENTS, STATE_ARGUMENTS) {
 }
 
 // Takes in the measures of one more tree. Once the option is `judged`, from its third tree on, this
-// writes its results, `count` apart, and returns their error as a multiple of the option's unit.
-FUNCTION double record(Terms terms, const double *found, int measures, int level, int judged,
-                       double tolerance, GLOBAL Progress *own, GLOBAL double *results, i64 count) {
-    double worst = 0;
+// writes its results, `count` apart, and returns whether a finer tree would serve a purpose.
+FUNCTION int record(Terms terms, const double *found, int measures, int level, int judged,
+                    double tolerance, GLOBAL Progress *own, GLOBAL double *results, i64 count) {
+    double greeks_error = 0;
     for (int measure = 0; measure < measures; measure++) {
         double change = found[measure] - own->latest[measure];
         Estimate estimate = extrapolate(terms, own->caution, level, measure, found[measure], change,
@@ -67,11 +68,13 @@ FUNCTION double record(Terms terms, const double *found, int measures, int level
         } else {
             double scale = measure == 1 ? 1 : measure == 2 ? 1 / terms.unit : terms.unit;
             results[(measure + 1) * count] = estimate.value * scale;
+            greeks_error = larger(greeks_error, estimate.error);
         }
-        worst = larger(worst, estimate.error);
     }
-    results[count] = terms.unit * (worst + (terms.spot < LEAST_SPOT ? LEAST_SPOT : 0));
-    return worst;
+    double error = larger(own->time_value.error, greeks_error), excess = greeks_error / tolerance;
+    results[count] = terms.unit * (error + (terms.spot < LEAST_SPOT ? LEAST_SPOT : 0));
+    int hopeful = excess > 1 && excess < pow(FASTEST_FALL, (double)(LAST_LEVEL - level));
+    return own->time_value.error > tolerance || hopeful;
 }
 
 // Each of the first `teams` teams has three rows of `width` in `memory`. An option takes `trees`
@@ -101,9 +104,9 @@ KERNEL refine_trees(REQUEST_ARGUMENTS, STATE_ARGUMENTS, double tolerance, GLOBAL
                 found[3 + bump] = (outcome.time_value - found[0]) / BUMP;
             }
             if (MEMBER == 0 && bump == bumps - 1) {
-                double error = record(terms, found, measures, level, level == last, allowed,
-                                      progress + row, results + row, count);
-                int more = error > allowed && level < LAST_LEVEL && work < MAX_WORK;
+                int more = record(terms, found, measures, level, level == last, allowed,
+                                  progress + row, results + row, count);
+                more = more && level < LAST_LEVEL && work < MAX_WORK;
                 levels[row] = (uchar)(more ? level + 1 : 0);
                 costs[row] = cost_of(3 * work);
             }

@@ -2,7 +2,8 @@
 // workloads/binomial/tolerance/trees/, explains it and its constants. Change the two together.
 
 #define STEPS_PER_CROSSING 16
-#define NODE_ROUNDING 2e-14
+#define STILL 1e-5
+#define NODE_ROUNDING 2e-13
 
 typedef struct {
     double time_value, delta, gamma, theta, work;
@@ -41,7 +42,8 @@ FUNCTION Outcome roll_back(Terms planned, Terms terms, int level, Scratch scratc
 
     Reading root = read_root(row, tree.start, terms.has_boundary);
     double second_difference = magnitude(root.curvature) * squared(tree.start * row.gap);
-    if (second_difference <= NODE_ROUNDING * (magnitude(root.value) + tree.start))
+    int still = tree.start * terms.volatility * sqrt(terms.expiry) < STILL;
+    if (still && second_difference <= NODE_ROUNDING * (magnitude(root.value) + tree.start))
         root.curvature = 0;
     Outcome outcome = settle(terms, tree, root);
     outcome.work = work;

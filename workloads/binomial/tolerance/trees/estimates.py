@@ -10,6 +10,7 @@ This is the host version of backends/kernels/binomial/trinomial/estimates.h. Cha
 from typing import Any
 
 from equikern.core.devices import Array
+from equikern.workloads.binomial.tolerance.trees.grids import LEAST_SPACING
 from equikern.workloads.binomial.tolerance.trees.stretches import BASE_STEPS, Stretches
 from equikern.workloads.binomial.tolerance.trees.terms import Terms
 
@@ -21,11 +22,13 @@ _RUIN_DEVIATIONS = 2.5
 """Caution is at its most if the dividends use up the spot this many standard deviations down."""
 _ROUNDING = 2e-13
 """The rounding error of a tree, as a share of the larger of the spot and the strike."""
+_BLURRED_SPACINGS = 100
+"""A standard deviation of this many nodes is resolved as well as any."""
 
 _LEAST_THIRD_LEVEL = 4
 """Trees under level 2 have so few steps between dates that their changes say little."""
 _STEPS_PER_VARIANCE = 100
-"""This many steps for each unit of volatility**2 * expiry keep the nodes within 20% of another."""
+"""This many steps for each unit of volatility**2 * expiry keep neighbouring spots within 20%."""
 _MOST_THIRD_STEPS = 2**14
 """The volatility alone never takes the third tree beyond this, so that the first round is short."""
 
@@ -67,7 +70,9 @@ def extrapolate(
     error = caution * xp.maximum(abs(change), _EARLIER_SHARE * abs(second - first))
     weights = [one, 1e-3 * terms.strike, 1e-5 * terms.strike**2, *[1e-3 * one] * 3]
     error = error * xp.stack(weights[: len(error)]) + _ROUNDING
-    error[0] += _timing_error(xp, terms, level)
+    # At a volatility near 0, a kink is rounded off over the least spacing, whatever the level.
+    blurred = terms.volatility * xp.sqrt(terms.expiry) < _BLURRED_SPACINGS * LEAST_SPACING
+    error[0] += _timing_error(xp, terms, level) + blurred * LEAST_SPACING / 4
     return third + change / 3, xp.where(error >= 0, error, xp.inf)
 
 

@@ -15,8 +15,13 @@ from equikern.workloads.binomial.tolerance.trees.terms import Terms
 
 BASE_NODES = 1024
 """At level 0, the gap widens to keep a row to about this many nodes. The usual row has 45."""
-_BASE_GAP = 1e-8
-"""At level 0, the least gap. It keeps delta above the rounding error at a volatility of 0."""
+_BASE_GAP = 1e-4
+"""At level 0, the least gap, in standard deviations of the whole life. With a date less than a
+second away, closer nodes would lose gamma in rounding."""
+LEAST_SPACING = 4e-9
+"""At any level, the least distance between spots, which keeps delta above rounding."""
+_WIDEST_FOR_ROUNDING = 0.25
+"""Among tiny spots, that distance widens the gap to no more than this."""
 _MARGIN = 4
 """The nodes beyond each end of the window, which interpolation needs."""
 _NODE_MULTIPLE = 8
@@ -49,8 +54,11 @@ def build_grids(
     steps, fineness = stretches.steps << level, xp.exp2(level / 2)
     step = (stretches.end - stretches.start) / xp.maximum(steps, 1)
     deviation = terms.volatility * xp.sqrt(step)
-    gap = xp.maximum((high - low) / BASE_NODES, _BASE_GAP) / fineness
-    gap = xp.maximum(3**0.5 * deviation, gap)
+    least = _BASE_GAP * terms.volatility * xp.sqrt(terms.expiry)
+    gap = xp.maximum(3**0.5 * deviation, xp.maximum((high - low) / BASE_NODES, least) / fineness)
+    gap = xp.maximum(
+        gap, xp.clip(LEAST_SPACING * xp.exp(-high), LEAST_SPACING, _WIDEST_FOR_ROUNDING)
+    )
     probability = (deviation / gap) ** 2 / 2
     drift = terms.carry * step - xp.log1p(4 * probability * xp.sinh(gap / 2) ** 2)
     # The nodes are tied to the strike, so nearby spots share them and prices are smooth in both.

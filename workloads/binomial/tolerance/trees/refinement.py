@@ -20,6 +20,8 @@ from equikern.workloads.binomial.tolerance.trees.terms import column_of, take, t
 _LAST_LEVEL = 12
 _MAX_WORK = 1e8
 """No tree follows one of this many steps of a node. The next would take a core 0.1 s or more."""
+_FASTEST_FALL = 8.0
+"""The Greeks are refined no further if their error must fall by more than this at each level."""
 _BUMP = 5e-8
 """The rise in the volatility and the rate. It is so small that it seldom moves the boundary past
 the spot, and large enough that rounding costs vega and rho under 1e-4 of the strike."""
@@ -73,9 +75,11 @@ class _Refinement:
                 xp, (best[0, rows], error[0, rows]), (found[0], doubt[0]), tolerance[rows]
             )
             best[:, rows], error[:, rows] = found, doubt
-            more = (
-                (doubt > tolerance[rows]).any(axis=0) & (level < _LAST_LEVEL) & (work < _MAX_WORK)
-            )
+            more = doubt[0] > tolerance[rows]
+            if self._request.greeks:
+                excess = doubt[1:].max(axis=0) / tolerance[rows]
+                more |= (excess > 1) & (excess < _FASTEST_FALL ** (_LAST_LEVEL - level))
+            more &= (level < _LAST_LEVEL) & (work < _MAX_WORK)
             if not more.any():
                 return self._in_money(best, error.max(axis=0))
             rows, level = rows[more], level[more] + 1

@@ -17,8 +17,9 @@ LEAST_SPOT = 1e-9
 """A tree cannot start from 0, so it starts from this, and the price follows delta from there."""
 _STEPS_PER_CROSSING = 16
 """Moving a row to the next stretch's nodes takes about as long as this many steps."""
-_ROUNDING = 2e-14
-"""A time value's relative rounding error. A smaller second difference is taken to be 0."""
+_STILL, _ROUNDING = 1e-5, 2e-13
+"""Where the spot's standard deviation is under the first, gamma is 0 unless the second difference
+of the nodes is over the second. Their rounding errors would otherwise make it huge."""
 
 
 class Outcome(NamedTuple):
@@ -63,16 +64,17 @@ def roll_back(
         place[trees] = xp.arange(len(trees))
         if (ended := xp.flatnonzero(counts[trees] == index + 1)).size:
             rows = Rows(later.values, *(column[ended] for column in later[1:]))
-            root[:, trees[ended]] = _read(xp, rows, start[trees[ended]], own.has_boundary[ended])
+            root[:, trees[ended]] = _read(xp, take(own, ended), rows, start[trees[ended]])
 
     work = (grids.nodes * (grids.steps + _STEPS_PER_CROSSING) * (grids.steps > 0)).sum(axis=1)
     return Outcome(*_settle(xp, terms, today, risky, start, *root), work)
 
 
-def _read(xp: Any, rows: Rows, spot: Array, has_boundary: Array) -> Array:
-    value, slope, curvature = read_root(xp, rows, spot, has_boundary)
-    resolved = abs(curvature) * (spot * rows.gap) ** 2 > _ROUNDING * (abs(value) + spot)
-    return xp.stack([value, slope, curvature * resolved])
+def _read(xp: Any, terms: Terms, rows: Rows, spot: Array) -> Array:
+    value, slope, curvature = read_root(xp, rows, spot, terms.has_boundary)
+    still = spot * terms.volatility * xp.sqrt(terms.expiry) < _STILL
+    rounding = abs(curvature) * (spot * rows.gap) ** 2 <= _ROUNDING * (abs(value) + spot)
+    return xp.stack([value, slope, xp.where(still & rounding, 0.0, curvature)])
 
 
 def _settle(
