@@ -3,6 +3,7 @@
 
 #define EARLIER_SHARE 0.4
 #define MOST_CAUTION 3.0
+#define GAMMA_CAUTION 2.0
 #define RUIN_DEVIATIONS 2.5
 #define ROUNDING 2e-13
 #define BLURRED_SPACINGS 100
@@ -46,6 +47,7 @@ FUNCTION double timing_error(Terms terms, int level) {
 FUNCTION Estimate extrapolate(Terms terms, double caution, int level, int measure, double latest,
                               double change, double earlier_change) {
     double weight = measure == 1 ? terms.strike : measure == 2 ? squared(terms.strike) / 100 : 1;
+    if (measure == 2 && terms.has_boundary) caution *= GAMMA_CAUTION;
     double error = caution * larger(EARLIER_SHARE * magnitude(earlier_change), magnitude(change));
     int blurred = terms.volatility * sqrt(terms.expiry) < BLURRED_SPACINGS * LEAST_SPACING;
     if (measure == 0) error += timing_error(terms, level) + blurred * LEAST_SPACING / 4;

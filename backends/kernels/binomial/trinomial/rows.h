@@ -2,7 +2,7 @@
 // workloads/binomial/tolerance/trees/, explains it. Change the two together.
 
 #define STENCIL 6  // from two nodes under the one below the spot, to three over it
-#define BOUNDARY_STENCIL 5
+#define BOUNDARY_STENCIL 5  // from the second node that is not exercised
 
 typedef struct {
     GLOBAL double *values;
@@ -99,7 +99,7 @@ FUNCTION Reading read_root(Row row, double spot, int has_boundary) {
 
     double points[STENCIL], values[STENCIL];
     for (int k = 0; k < STENCIL; k++) {
-        int index = beside ? nearest + k * away : below - 2 + k;
+        int index = beside ? nearest + (k + 1) * away : below - 2 + k;
         points[k] = expm1((index - position) * row.gap);
         values[k] = beside ? sqrt(magnitude(node_of(row, index))) : node_of(row, index);
     }

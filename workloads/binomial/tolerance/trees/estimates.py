@@ -18,6 +18,8 @@ _EARLIER_SHARE = 0.4
 """The estimate is the last change, or this share of the one before if that is larger."""
 _MOST_CAUTION = 3.0
 """The estimate's factor where the error falls more slowly than by a quarter at each level."""
+_GAMMA_CAUTION = 2.0
+"""Gamma's further factor, since beside a boundary its error only halves at each level."""
 _RUIN_DEVIATIONS = 2.5
 """Caution is at its most if the dividends use up the spot this many standard deviations down."""
 _ROUNDING = 2e-13
@@ -68,7 +70,8 @@ def extrapolate(
     """
     change, one = third - second, xp.ones(len(level))
     error = caution * xp.maximum(abs(change), _EARLIER_SHARE * abs(second - first))
-    weights = [one, 1e-3 * terms.strike, 1e-5 * terms.strike**2, *[1e-3 * one] * 3]
+    gamma_caution = xp.where(terms.has_boundary, _GAMMA_CAUTION, 1.0)
+    weights = [one, 1e-3 * terms.strike, 1e-5 * terms.strike**2 * gamma_caution, *[1e-3 * one] * 3]
     error = error * xp.stack(weights[: len(error)]) + _ROUNDING
     # At a volatility near 0, a kink is rounded off over the least spacing, whatever the level.
     blurred = terms.volatility * xp.sqrt(terms.expiry) < _BLURRED_SPACINGS * LEAST_SPACING

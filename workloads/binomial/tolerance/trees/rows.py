@@ -14,8 +14,9 @@ from equikern.core.devices import Array
 
 _STENCIL = range(-2, 4)
 """The nodes that are read, counted from the one below the spot. Six give gamma to fourth order."""
-_BOUNDARY_STENCIL = range(5)
-"""The nodes that are read beside the boundary, counted from the first that is not exercised."""
+_BOUNDARY_STENCIL = range(1, 6)
+"""The nodes that are read beside the boundary. Node 0 is the first that is not exercised, and the
+square root of its tiny time value would magnify its error."""
 
 
 class Rows(NamedTuple):
