@@ -1,4 +1,4 @@
-"""Finds true prices and Greeks, by refining a numerical solution until two levels of it agree.
+"""Finds true prices and Greeks, by refining a numerical solution until three levels of it agree.
 
 An option that is never exercised early has a formula. One with a single boundary and no dates is
 solved by collocation, and any other by finite differences. The spot, the strike, the expiry and the
@@ -34,13 +34,13 @@ _COLLOCATIONS = [
 """The later levels serve strong drifts, under which a high order is unstable."""
 _DIFFERENCE_LEVELS = 7
 _LEAST_GAIN = 16
-"""Two levels may agree by chance, so an estimate is at least the last difference over this."""
+"""Two levels may agree by chance, so an estimate is at least the difference before, over this."""
 _ROUNDING = 1e-14
 """No estimate is below this share of the value and the strike."""
 _LOWEST_NODE = math.exp(-WIDEST)
 """A dividend may leave less than this share of the spot, which no level can tell from 0."""
-_LEAST_RATE_SCALE = 2e-3
-"""A share of less than this would be too small a bump for the noise of finite differences."""
+_LEAST_RATE = 5e-5
+"""Early exercise bends a price on the scale of the rates. Below this, a bump is mostly noise."""
 _BATCH_ENTRIES = 200_000
 """Collocation solves as many puts at once as have this many entries in their matrices."""
 
@@ -84,6 +84,9 @@ def true_values(
         if name == "collocation":
             # It fails under a very strong drift, and where the boundary runs away to a spot of 0.
             names[(names == name) & (errors > aims).any(axis=1)] = "differences"
+    if greeks:
+        unresolved = [_rate_scale(each) < _LEAST_RATE for each in options]
+        errors[(names == "differences") & np.array(unresolved, bool), -1] = np.inf
     return Truth(values, errors)
 
 
@@ -107,7 +110,7 @@ def _refine(solver: Solver, options: list[Option], levels: int, aims: np.ndarray
             np.isnan(change), np.inf, np.fmax(change, changes[rows] / _LEAST_GAIN)
         )
         values[rows], changes[rows] = finer, change
-        rows = rows[(errors[rows] > aims).any(axis=1)]
+        rows = rows[(errors[rows] > aims).any(axis=1) | (level == 1)]
         if not len(rows):
             break
     cut_off = np.array([[_LOWEST_NODE * each.spot * bool(each.dividends)] for each in options])
@@ -167,6 +170,7 @@ def _by_differences(
         return found[:, :1]
     # The bump shrinks with the level, so that the estimate covers its error too.
     bumped = _sensitivities(lambda some: solve(some)[:, 0], options, 0.02 / 2**level)
+    bumped[found[:, 0] == [each.payoff or math.nan for each in options]] = 0
     return np.hstack([found, bumped])
 
 
@@ -196,6 +200,12 @@ def _theta(option: Option, price: float, delta: float, gamma: float) -> float:
     return option.rate * price - carry * option.spot * delta - swing**2 * gamma / 2
 
 
+def _rate_scale(option: Option) -> float:
+    """Return the change in the rate that could turn early exercise on or off."""
+    early = option.american or option.exercise_times
+    return max(abs(option.rate), abs(option.dividend_yield)) if early else math.inf
+
+
 def _sensitivities(
     price: Callable[[Sequence[Option]], np.ndarray], options: Sequence[Option], share: float
 ) -> np.ndarray:
@@ -209,7 +219,7 @@ def _sensitivities(
             up = down = min(up, share * (abs(each.rate) or abs(each.dividend_yield) / 100))
             down *= each.sign > 0 or each.rate > 0
         else:
-            up = down = min(up, share * max(5 * abs(each.rate), _LEAST_RATE_SCALE))
+            up = down = min(up, share * max(_rate_scale(each), _LEAST_RATE))
         bumped += [each._replace(volatility=each.volatility + move) for move in (swing, -swing)]
         bumped += [each._replace(rate=each.rate + move) for move in (up, -down)]
         spans.append((2 * swing, up + down))
