@@ -19,8 +19,8 @@ _FINEST_IN_FLOAT32 = 1e-3
 """A float32 result cannot hold a much finer tolerance, so this one stands in."""
 _ORACLE_SHARE = 0.1
 """The oracle aims at this share of a tolerance. Its own error is added to each limit."""
-_ORACLE_LEVELS = 4
-"""A finer grid would take seconds an option. Greeks cost five solutions, and get a level less."""
+_ORACLE_LEVELS, _LEVELS_FOR_GREEKS = 4, 2
+"""Finer differences would take seconds an option. Greeks cost five solutions, but allow more."""
 _RUNGS = 100 + 0.25 * np.arange(-12, 13)
 _LARGE_BATCH = 131
 """A prime that is above the usual widths of vectors, warps and work groups."""
@@ -41,7 +41,8 @@ def _truth(rows: Sequence[Row], tolerance: float, model: str, greeks: bool = Fal
 
 @functools.lru_cache(maxsize=1024)
 def _remembered(options: tuple[Option, ...], accuracy: float, greeks: bool) -> Truth:
-    return true_values(options, accuracy, greeks=greeks, levels=_ORACLE_LEVELS - greeks)
+    levels = _LEVELS_FOR_GREEKS if greeks else _ORACLE_LEVELS
+    return true_values(options, accuracy, greeks=greeks, levels=levels)
 
 
 def meets_the_tolerance(
