@@ -37,6 +37,8 @@ MIN_DEVIATION = 1e-10
 """This replaces a smaller volatility * sqrt(expiry), and moves a price by less than itself."""
 MAX_DEVIATION = 1e8
 """This replaces a larger one, at which a put is already worth all of its strike."""
+MIN_RATE = 1e-100
+"""This replaces a smaller rate * expiry, so that the boundary's log stays in range."""
 MAX_LOG_SPOT = 600.0
 """A put this far out of the money is worthless, and its spot does not yet overflow."""
 

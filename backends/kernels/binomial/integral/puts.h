@@ -30,6 +30,7 @@ FUNCTION Puts as_puts(Options options, double log_tolerance) {
     vector log_strike = vector_log(puts.scale);
     puts.log_spot = clamped(log_spot - log_strike, -MAX_LOG_SPOT, MAX_LOG_SPOT);
     vector rate = vector_select(call, options.dividend_yield, options.rate) * options.expiry;
+    rate = vector_max(rate, (vector)MIN_RATE);
     vector paid = vector_select(call, options.rate, options.dividend_yield) * options.expiry;
     vector deviation = options.volatility * vector_sqrt(options.expiry);
     deviation = clamped(deviation, MIN_DEVIATION, MAX_DEVIATION);

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from equikern.core.binomial import ToleranceRequest
 from equikern.core.devices import Array
-from equikern.core.integral import MAX_DEVIATION, MAX_LOG_SPOT, MIN_DEVIATION, ROUNDING
+from equikern.core.integral import MAX_DEVIATION, MAX_LOG_SPOT, MIN_DEVIATION, MIN_RATE, ROUNDING
 
 
 class Puts(NamedTuple):
@@ -65,6 +65,7 @@ def as_puts(xp: Any, terms: ToleranceRequest) -> Puts:
     rate, dividend_yield = (
         xp.where(call, *pair) * expiry for pair in _both_ways(terms.dividend_yield, terms.rate)
     )
+    rate = xp.maximum(rate, MIN_RATE)
     deviation = xp.clip(terms.volatility * xp.sqrt(expiry), MIN_DEVIATION, MAX_DEVIATION)
     # The strike counts only by its power of 2, so that a ladder of strikes keeps to one scheme.
     log_tolerance = math.log(tolerance) + math.log(2) * xp.floor(
