@@ -112,7 +112,7 @@ FUNCTION working solve_boundary(Market market, Scheme scheme, int previous_nodes
         incomes[k] = 0.0f;
     }
     // On a GPU a whole warp waits for one slow row, which the next scheme can finish instead.
-    int most_steps = SINGLE * FIRST_STAGE > 0 && scheme.nodes < MAX_NODES ? 2 : MAX_NEWTON_STEPS;
+    int most_steps = SINGLE * FIRST_STAGE > GREEKS && scheme.nodes < MAX_NODES ? 2 : MAX_NEWTON_STEPS;
     for (int taken = 0; taken < most_steps && any_lane(going); taken++) {
         for (int i = 0; i < scheme.nodes; i++) {
             working income = linearise(market, scheme, depths, i, system);

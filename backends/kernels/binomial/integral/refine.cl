@@ -95,6 +95,10 @@ KERNEL refine(TERM(uchar, call), TERM(double, spot), TERM(double, strike), TERM(
         vector prices = 0.0, errors = INFINITY;
         for (int level = FIRST_LEVEL, previous_nodes = PREVIOUS_NODES; any_lane(going);) {
             vector found = solve_boundary(market, scheme, previous_nodes, going, &boundary, system);
+#if GREEKS  // Two schemes' Greeks may agree by chance, so they are not the only measure.
+            vector per_rate = puts.years / (puts.rate + vector_abs(puts.dividend_yield));
+            found *= vector_max(GREEKS_FACTOR * vector_max(per_rate, 1.0 / puts.years), (vector)1.0);
+#endif
             found += puts.fixed_error;
             mask settled = (found <= puts.tolerance) & ((vector)level > 0.0);
             if (GREEKS || level == LAST_LEVEL || any_lane(going & settled)) {

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from equikern.core.devices import Array
 from equikern.core.integral import (
     DEPTH_AT_EXPIRY,
+    GREEKS_FACTOR,
     GREEKS_SQUARED_STEP,
     MAX_CHANGE,
     MAX_DEPTH,
@@ -76,7 +77,11 @@ def solve_boundary(xp: Any, puts: Puts, scheme: Scheme, previous: Array, greeks:
     moved = xp.abs(product(scheme.probes, changes)).max(axis=0)
     moved += UNCANCELLED / len(depths) * total(shares * xp.abs(changes))
     quadrature = scheme.premium_error * (puts.rate + xp.abs(puts.dividend_yield))
-    return Boundary(depths, moved + left + quadrature + puts.fixed_error, shifts)
+    error = moved + left + quadrature
+    if greeks:  # two schemes' Greeks may agree by chance, so they are not the only measure
+        per_rate = puts.years / (puts.rate + xp.abs(puts.dividend_yield))
+        error *= xp.maximum(GREEKS_FACTOR * xp.maximum(per_rate, 1 / puts.years), 1.0)
+    return Boundary(depths, error + puts.fixed_error, shifts)
 
 
 def _income(xp: Any, puts: Puts, scheme: Scheme, depths: Array) -> Array:
