@@ -24,9 +24,9 @@ NEWTON_SHARE = 0.1
 """Newton's method stops once the square of its step is worth this share of the tolerance."""
 GREEKS_SQUARED_STEP = 1e-8
 """For Greeks it also needs this weighted square, since they come from the point before the step."""
-GREEKS_FACTOR = 0.03
-"""Rho's error is up to 30 times the price's over the rate, and theta's over the horizon in years.
-A thousandth of each counts against the tolerance."""
+GREEKS_FACTOR, REACH = 0.06, 6.0
+"""Rho's error is up to 60 times the price's over the rate. Within `REACH` standard deviations of the
+boundary, so is theta's over the horizon, and gamma's over the variance. A thousandth of each counts."""
 UNCANCELLED = 0.12
 """This share of the mean change at a node is counted as if none of it cancelled."""
 ROUNDING = 2e-11

@@ -23,6 +23,15 @@ FUNCTION vector greeks_error(const vector *greeks, const vector *earlier, vector
     return most / 1000.0 + zero_or_nan;
 }
 
+// Returns the Greeks' errors over the price's. Two schemes' Greeks may agree by mere chance.
+FUNCTION vector magnification(Puts puts, vector depth) {
+    vector per_rate = puts.years / (puts.rate + vector_abs(puts.dividend_yield));
+    mask near = vector_abs((puts.log_spot - puts.log_limit) / puts.volatility + depth) < REACH;
+    vector per_time = 1.0 / vector_min(puts.years, 100.0 * puts.volatility * puts.volatility);
+    per_time = vector_select(near, per_time, (vector)0.0);
+    return vector_max(GREEKS_FACTOR * vector_max(per_rate, per_time), (vector)1.0);
+}
+
 #if SINGLE
 // Returns a bound, found by trial, on what a boundary in float32 moves a price by. Beyond these
 // limits, float32 loses the boundary to cancellation or to its range.
@@ -95,10 +104,8 @@ KERNEL refine(TERM(uchar, call), TERM(double, spot), TERM(double, strike), TERM(
         vector prices = 0.0, errors = INFINITY;
         for (int level = FIRST_LEVEL, previous_nodes = PREVIOUS_NODES; any_lane(going);) {
             vector found = solve_boundary(market, scheme, previous_nodes, going, &boundary, system);
-#if GREEKS  // Two schemes' Greeks may agree by chance, so they are not the only measure.
-            vector per_rate = puts.years / (puts.rate + vector_abs(puts.dividend_yield));
-            found *= vector_max(GREEKS_FACTOR * vector_max(per_rate, 1.0 / puts.years), (vector)1.0);
-#endif
+            vector today = entry_of(scheme, boundary.depths, scheme.nodes - 1);
+            if (GREEKS) found *= magnification(puts, today);
             found += puts.fixed_error;
             mask settled = (found <= puts.tolerance) & ((vector)level > 0.0);
             if (GREEKS || level == LAST_LEVEL || any_lane(going & settled)) {

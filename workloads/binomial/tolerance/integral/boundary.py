@@ -17,6 +17,7 @@ from equikern.core.integral import (
     MAX_NEWTON_STEPS,
     MIN_DEPTH,
     NEWTON_SHARE,
+    REACH,
     UNCANCELLED,
     Scheme,
 )
@@ -78,10 +79,17 @@ def solve_boundary(xp: Any, puts: Puts, scheme: Scheme, previous: Array, greeks:
     moved += UNCANCELLED / len(depths) * total(shares * xp.abs(changes))
     quadrature = scheme.premium_error * (puts.rate + xp.abs(puts.dividend_yield))
     error = moved + left + quadrature
-    if greeks:  # two schemes' Greeks may agree by chance, so they are not the only measure
-        per_rate = puts.years / (puts.rate + xp.abs(puts.dividend_yield))
-        error *= xp.maximum(GREEKS_FACTOR * xp.maximum(per_rate, 1 / puts.years), 1.0)
+    if greeks:
+        error *= _magnification(xp, puts, depths[-1])
     return Boundary(depths, error + puts.fixed_error, shifts)
+
+
+def _magnification(xp: Any, puts: Puts, depth: Array) -> Array:
+    """Return the Greeks' errors over the price's. Two schemes' Greeks may agree by mere chance."""
+    per_rate = puts.years / (puts.rate + xp.abs(puts.dividend_yield))
+    near = xp.abs((puts.log_spot - puts.log_limit) / puts.volatility + depth) < REACH
+    per_time = xp.where(near, 1 / xp.minimum(puts.years, 100 * puts.volatility**2), 0.0)
+    return xp.maximum(GREEKS_FACTOR * xp.maximum(per_rate, per_time), 1.0)
 
 
 def _income(xp: Any, puts: Puts, scheme: Scheme, depths: Array) -> Array:
