@@ -61,7 +61,7 @@ class Kernel(Protocol):
     """The bytes of local memory that one work group uses."""
 
     def launch(self, geometry: Geometry, arguments: tuple[object, ...]) -> None:
-        """Queue a launch. Each argument is a buffer or a NumPy scalar."""
+        """Queue a launch. Each argument is a buffer, a NumPy scalar or an array of one struct."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -41,6 +41,7 @@ _CACHED_CONSTANTS = 64
 """How many one-entry columns stay on the device. Each takes as long to copy as thousands do."""
 _COMPILE_SECONDS = 0.1
 """The time to compile with the driver's cache warm, as it is on all but the first run."""
+_TOLERANCE_COMPILE_SECONDS = 0.2
 _CALL_SECONDS = 5e-4
 _ROW_SECONDS = 1e-8
 _NODES_PER_SECOND = {"cpu": 6e9, "gpu": 2e10}
@@ -80,12 +81,10 @@ class KernelPricer:
             _CALL_SECONDS + job.count * (_ROW_SECONDS + nodes / speed / units)
         )
         if job.tolerance is not None:
-            warm = self._integral.is_warm()
-            if job.count <= 1:  # it must not wait for any kernel to compile
-                return Estimate(
-                    seconds, 0.0 if warm and job.plain and job.rollbacks == 1 else math.inf
-                )
-            return Estimate(seconds, 0.0 if warm else _COMPILE_SECONDS)
+            # One GPU thread takes about as long over an option as the call itself does.
+            seconds += 0.0 if capabilities.simd else job.rollbacks * _CALL_SECONDS
+            warm = job.plain and self._integral.is_warm()
+            return Estimate(seconds, 0.0 if warm else _TOLERANCE_COMPILE_SECONDS)
         real = np.dtype(np.float64 if job.float64 else np.float32)
         warm = device.has_compiled(self._lattices[real].program)
         if capabilities.float64 and not job.plain:

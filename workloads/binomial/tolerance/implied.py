@@ -90,7 +90,9 @@ def _advance(
     slope = (excess - outcome.excess) / apart
     step, flat = -excess / slope, prices <= problem.floor
     # A secant's error shrinks at least as fast as its steps do, and as its points draw together.
-    shrinking = xp.maximum(4 * xp.abs(step / apart), 10 * xp.abs(apart) / tried)
+    # Just off the exercise boundary, though, the price is curved on the scale of its time value.
+    curved = xp.abs(excess - outcome.excess) / (prices - problem.floor)
+    shrinking = xp.maximum(4 * xp.abs(step / apart), xp.maximum(10 * xp.abs(apart) / tried, curved))
     expected = xp.abs(excess) * shrinking
     lands = (slope > 0) & (xp.abs(step) <= _CLOSE * tried) & (expected <= allowed) & ~flat
     stays = (xp.abs(excess) <= allowed) & (after.high - after.low <= _CLOSE * tried)

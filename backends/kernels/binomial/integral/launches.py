@@ -14,9 +14,11 @@ from equikern.core.devices import Capabilities
 
 _COLUMNS = ("call", "spot", "strike", "expiry", "rate", "dividend_yield", "volatility")
 """The columns, in the order of the kernel's arguments."""
-_SIMD_LANES = 16
-"""Several registers of options keep a core busy while each waits for its own last result."""
+_SIMD_LANES, _FEWEST_LANES = 16, 4
+"""Several registers of options keep a core busy while each waits for its own last result. The
+narrower vector is for calls that do not fill it, and gives the same bits."""
 _FLOAT64 = np.dtype(np.float64)
+_VALUES = np.dtype([(name, _FLOAT64) for name in _COLUMNS])
 _FEW_ROWS = 64
 """Up to this many, fetching all results after each stage is quicker than launching the next."""
 _MAX_SCRATCH_BYTES = 2**27
@@ -28,13 +30,14 @@ about as many pending ones as its neighbours do."""
 class IntegralPricer:
     def __init__(self, launcher: Launcher, capabilities: Capabilities) -> None:
         self._launcher, self._device = launcher, launcher.device
-        self._lanes = _SIMD_LANES if capabilities.simd else 1
-        self._stages = stages.ON_A_CPU if capabilities.simd else stages.ON_A_GPU
+        self._simd = capabilities.simd
         self._scratch_bytes = min(_MAX_SCRATCH_BYTES, capabilities.max_allocation)
         self._tables = functools.cache(self._upload_tables)
 
     def is_warm(self) -> bool:
-        return self._device.has_compiled(stages.program(self._stages[0], self._lanes, False))
+        plans = map(self._plan, (1, _FEW_ROWS))
+        programs = (stages.program(each[0], lanes, False) for each, lanes in plans)
+        return any(map(self._device.has_compiled, programs))
 
     def value(self, request: ToleranceRequest) -> ToleranceResult:
         device, count, outputs = self._device, request.count, 7 if request.greeks else 2
@@ -43,38 +46,47 @@ class IntegralPricer:
         sizes = [count * outputs] if few else [count] * outputs
         found = buffers = [device.empty(size, _FLOAT64) for size in sizes]
         written = (saved, count * few, *buffers, *buffers[:1] * (7 - len(buffers)))
-        for stage in self._stages:
+        plan, lanes = self._plan(count)
+        for stage in plan:
             if stage.rare and not few and device.extremes([found[1]])[0, 1] < math.inf:
                 break
-            self._launch(stage, request, given, written)
+            self._launch(stage, lanes, request, given, written)
             if few:
                 found = list(device.as_array(buffers[0]).reshape(outputs, count))
                 if found[1].max() < math.inf:
                     break
         return ToleranceResult(found[0], found[1], found[2:])
 
+    def _plan(self, count: int) -> tuple[tuple[Stage, ...], int]:
+        """Return the stages for a call, and the lanes of their vectors."""
+        if not self._simd:
+            return stages.ON_A_GPU, 1
+        if count <= _FEWEST_LANES:
+            return stages.ALONE_ON_A_CPU, _FEWEST_LANES
+        return stages.ON_A_CPU, _SIMD_LANES
+
     def _terms(self, request: ToleranceRequest, unread: Buffer) -> list[object]:
         """Return the kernel's arguments up to `by_value`. `unread` stands in for absent arrays."""
-        arguments: list[object] = []
-        varying = by_value = 0
+        arrays, values = [unread] * len(_COLUMNS), np.zeros(1, _VALUES)
+        terms, varying, by_value = values.view(_FLOAT64), 0, 0
         for bit, name in enumerate(_COLUMNS):
             column = getattr(request, name)
             if isinstance(column, np.ndarray) and column.size == 1:
-                by_value |= 1 << bit
-                arguments += [unread, np.float64(column[0])]
+                by_value, terms[bit] = by_value | 1 << bit, column[0]
             else:
                 varying |= (column.size > 1) << bit
-                arguments += [self._device.upload(column), np.float64(0)]
-        return [*arguments, varying, by_value]
+                arrays[bit] = self._device.upload(column)
+        return [*arrays, values, varying, by_value]
 
     def _launch(
         self,
         stage: Stage,
+        lanes: int,
         request: ToleranceRequest,
         given: tuple[object, ...],
         outputs: tuple[Buffer, ...],
     ) -> None:
-        device, lanes = self._device, self._lanes
+        device = self._device
         kernel = device.kernel(stages.program(stage, lanes, request.greeks), "refine")
         launcher, (table, premium) = self._launcher.fitted(kernel), self._tables(stage)
         threads, scratch = -(-request.count // (8 * lanes if lanes > 1 else 1)), premium

@@ -7,9 +7,12 @@
 
 // A thread's rows come in runs of this many, which on a GPU keeps the loads coalesced.
 #define RUN (LANES == 1 ? 1 : 8 * LANES)
-// A term that is the same for every option may come by value, which saves a copy.
-#define TERM(type, name) GLOBAL const type *name, double name##_value
-#define AT(name, bit) (by_value >> (bit) & 1 ? name##_value : name[(varying >> (bit) & 1) * row])
+// A term that is the same for every option may come by value, which saves a copy. They are in one
+// struct, because OpenCL's host library is slow to set each argument that is not a buffer.
+typedef struct {
+    double terms[7];
+} Values;
+#define AT(name, bit) (by_value >> (bit) & 1 ? values.terms[bit] : name[(varying >> (bit) & 1) * row])
 #define EACH_LANE(lane) for (int lane = 0; lane < LANES; lane++)
 
 // Puts the changes in the five Greeks in the price's unit, as `ToleranceResult.error` does.
@@ -43,8 +46,9 @@ FUNCTION double single_rounding(Puts puts) {
 #endif
 
 // The results may share one array, `spacing` entries apart, which saves copies too.
-KERNEL refine(TERM(uchar, call), TERM(double, spot), TERM(double, strike), TERM(double, expiry),
-              TERM(double, rate), TERM(double, dividend_yield), TERM(double, volatility),
+KERNEL refine(GLOBAL const uchar *call, GLOBAL const double *spot, GLOBAL const double *strike,
+              GLOBAL const double *expiry, GLOBAL const double *rate,
+              GLOBAL const double *dividend_yield, GLOBAL const double *volatility, Values values,
               int varying, int by_value, int count, double log_tolerance,
               GLOBAL const scalar *RESTRICT table, GLOBAL const double *RESTRICT premium,
               GLOBAL vector *scratch, GLOBAL double *saved,

@@ -43,6 +43,8 @@ SAVED_NODES = NODES[4]
 """The most depths that one stage passes to the next."""
 _FINEST = Stage(range(5, len(NODES)), rare=True)
 ON_A_CPU = (Stage(range(3), first=True), Stage(range(3, 5)), _FINEST)
+ALONE_ON_A_CPU = (Stage(range(5), first=True), _FINEST)
+"""For one vector of options, a second launch would cost more than the padding does."""
 ON_A_GPU = (
     Stage(range(3), single=True, first=True),
     Stage(range(3, 4), single=True),
