@@ -35,28 +35,41 @@ FUNCTION void fill_values(Terms terms, Date date, Grid grid, Scratch scratch) {
     }
 }
 
-// Corrects the kink at the spot that equals the dividend, below which the value is flat.
-FUNCTION void correct_at_dividend(Terms terms, double dividend, Grid grid, Scratch scratch) {
-    if (terms.escrowed || dividend <= scratch.spots[0]) return;
-    if (exercises_before_dividends(terms) && dividend > terms.strike) return;
+// The kink at the spot that equals the dividend, below which the value is flat.
+typedef struct {
+    Cubic above;      // the value less that flat one, at the first node above the kink
+    double distance;  // from the kink to that node
+    int node;         // that node, or 0 if there is nothing to correct
+} Floor;
+
+FUNCTION Floor floor_at(Terms terms, double dividend, Grid grid, Scratch scratch) {
+    Floor found = {{0, 0, 0, 0}, 0, 0};
+    if (terms.escrowed || dividend <= scratch.spots[0]) return found;
+    if (exercises_before_dividends(terms) && dividend > terms.strike) return found;
     double position = (log(dividend) - grid.lowest) / grid.gap;
-    if (position < CLEARANCE || position >= grid.nodes - 1 - CLEARANCE) return;
+    if (position < CLEARANCE || position >= grid.nodes - 1 - CLEARANCE) return found;
     int below = (int)position;
-    GLOBAL double *values = scratch.values + below, *spots = scratch.spots + below;
+    GLOBAL const double *values = scratch.values + below, *spots = scratch.spots + below;
     double rises[4];
     for (int k = 0; k < 4; k++)
         rises[k] = (values[k + 1] - values[0]) + terms.sign * (spots[k + 1] - spots[0]);
     double before = 4 * (rises[0] + rises[2]) - 6 * rises[1] - rises[3];
-    Cubic cubic = cubic_through(before, rises[0], rises[1], rises[2]);
-    for (int k = 0; k < 3; k++) values[k + 1] += correction(cubic, below + 1 - position, k);
+    found.above = cubic_through(before, rises[0], rises[1], rises[2]);
+    found.node = below + 1;
+    found.distance = found.node - position;
+    return found;
 }
 
 // `later` is the row just after the events. It is not read at expiry.
-FUNCTION void cross_date(Terms terms, Tree tree, Stretch stretch, Grid grid, Row later, Scratch scratch) {
+FUNCTION void cross_date(Terms terms, Tree tree, Stretch stretch, Grid grid, Row later,
+                         Scratch scratch) {
     fill_gains(terms, tree, stretch, grid, later, scratch);
     TEAM_BARRIER();
     fill_values(terms, stretch.date, grid, scratch);
     TEAM_BARRIER();
-    if (MEMBER == 0) correct_at_dividend(terms, stretch.date.dividend, grid, scratch);
+    Floor kink = floor_at(terms, stretch.date.dividend, grid, scratch);
+    TEAM_BARRIER();
+    for (int k = MEMBER; k < (kink.node ? 3 : 0); k += TEAM_SIZE)
+        scratch.values[kink.node + k] += correction(kink.above, kink.distance, k);
     TEAM_BARRIER();
 }

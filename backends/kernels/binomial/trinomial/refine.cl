@@ -9,6 +9,8 @@
 #define BUMP 5e-8
 #define MEASURES 6  // the time value, and the five Greeks
 
+enum { NO_BUMP, VOLATILITY_BUMP, RATE_BUMP };
+
 // What an option keeps between launches.
 typedef struct {
     double latest[MEASURES], change[MEASURES], caution;
@@ -78,39 +80,41 @@ FUNCTION int record(Terms terms, const double *found, int measures, int level, i
 }
 
 // Each of the first `teams` teams has three rows of `width` in `memory`. An option takes `trees`
-// levels, which is 3 in its first launch and then 1.
+// levels, which is 3 in its first launch and then 1. With Greeks, each level has three trees.
 KERNEL refine_trees(REQUEST_ARGUMENTS, STATE_ARGUMENTS, double tolerance, GLOBAL const int *rows,
                     int first, int end, int trees, GLOBAL double *memory, int teams, int width) {
     int team = TEAM_IN_GRID, stride = teams < TEAMS_IN_GRID ? teams : TEAMS_IN_GRID;
-    int measures = columns - 1, bumps = measures > 1 ? 3 : 1;
+    int measures = columns - 1, last_bump = measures > 1 ? RATE_BUMP : NO_BUMP;
     for (int slot = team < teams ? first + team : end; slot < end; slot += stride) {
         // Node 1, where steps start, is aligned.
         GLOBAL double *own = memory + (i64)team * 3 * width + NODE_MULTIPLE - 1;
         Scratch scratch = {own, own + width, own + 2 * width};
-        int row = rows[slot], last = levels[row];
+        int row = rows[slot], last = levels[row], level = last ? last + 1 - trees : 0, bump = 0;
         Terms terms = terms_at(REQUEST, row);
-        double found[MEASURES], work = 0, allowed = tolerance / terms.unit;
-        for (int turn = 0; turn < (last ? trees * bumps : 0); turn++) {
-            int level = last + 1 - trees + turn / bumps, bump = turn % bumps;
+        // A finished option gets a token tree, since PoCL miscompiles a jump over barriers.
+        if (!last) terms.expiry = 1, terms.events = 0, terms.volatility = terms.rate = terms.dividend_yield = 0;
+        double found[MEASURES], work = 0;
+        do {
             Terms bumped = terms;
-            bumped.volatility += bump == 1 ? BUMP : 0;
-            bumped.rate += bump == 2 ? BUMP : 0;
+            bumped.volatility += bump == VOLATILITY_BUMP ? BUMP : 0;
+            bumped.rate += bump == RATE_BUMP ? BUMP : 0;
             Outcome outcome = roll_back(terms, bumped, level, scratch);
-            if (bump == 0) {
+            if (bump == NO_BUMP) {
                 found[0] = outcome.time_value, found[1] = outcome.delta;
                 found[2] = outcome.gamma, found[3] = outcome.theta;
                 work = outcome.work;
             } else {
                 found[3 + bump] = (outcome.time_value - found[0]) / BUMP;
             }
-            if (MEMBER == 0 && bump == bumps - 1) {
-                int more = record(terms, found, measures, level, level == last, allowed,
-                                  progress + row, results + row, count);
-                more = more && level < LAST_LEVEL && work < MAX_WORK;
-                levels[row] = (uchar)(more ? level + 1 : 0);
+            if (MEMBER == 0 && last && bump == last_bump) {
+                int more = record(terms, found, measures, level, level == last,
+                                  tolerance / terms.unit, progress + row, results + row, count);
+                levels[row] = (uchar)(more && level < LAST_LEVEL && work < MAX_WORK ? level + 1 : 0);
                 costs[row] = cost_of(3 * work);
             }
+            level += bump == last_bump;
+            bump = bump == last_bump ? NO_BUMP : bump + 1;
             TEAM_BARRIER();
-        }
+        } while (level <= last);
     }
 }

@@ -123,17 +123,18 @@ FUNCTION Row sweep(Terms terms, Grid grid, int from_date, Scratch *scratch) {
     choose_tested_nodes(terms, grid, &step);
     double on_escrow = step.on_spot * grid.escrow, on_strike = terms.sign * terms.strike * interest;
     double spot_decay = exp(-grid.drift), escrow_decay = exp(-carry_of(terms) * grid.step);
-    for (int done = 0; done < grid.steps; done++) {
+    int left = grid.steps;
+    do {  // PoCL miscompiles a loop of barriers that it thinks may be skipped
         step.on_spot *= spot_decay;
         on_escrow *= escrow_decay;
         step.fixed = on_strike + on_escrow;
-        step.closing = from_date && done == grid.steps - 1;
+        step.closing = from_date && left == 1;
         take_step(*scratch, step, grid.nodes, terms.has_boundary);
         GLOBAL double *written = scratch->spare;
         scratch->spare = scratch->values;
         scratch->values = written;
         TEAM_BARRIER();
-    }
+    } while (--left > 0);
     Row row = {scratch->values, grid.lowest - grid.steps * grid.drift, grid.gap, grid.nodes};
     return row;
 }
