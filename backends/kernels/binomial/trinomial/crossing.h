@@ -16,8 +16,10 @@ FUNCTION void fill_gains(Terms terms, Tree tree, Stretch stretch, Grid grid, Row
     if (!expires) how = interpolation_of(later, 2 + 2 * tree.largest_delta);
     FOR_EACH_VECTOR(node, 0, grid.nodes) {
         vector spot = vector_exp_in_range(grid.lowest + (lane_numbers() + (double)node) * grid.gap);
-        vector fall = fall_of(terms, stretch.date, spot), after = terms.escrowed ? spot : spot - fall;
-        vector held = expires ? terms.sign * (terms.strike - after) : interpolate(later, &how, after);
+        vector fall = fall_of(terms, stretch.date, spot);
+        vector after = terms.escrowed ? spot : spot - fall;
+        vector held =
+            expires ? terms.sign * (terms.strike - after) : interpolate(later, &how, after);
         STORE_VECTOR(scratch.spots + node, spot);
         STORE_VECTOR(scratch.spare + node, exercises_before_dividends(terms) ? held - fall : held);
     }

@@ -59,8 +59,8 @@ FUNCTION Estimate extrapolate(Terms terms, double caution, int level, int measur
 
 FUNCTION Estimate blend(Estimate old, Estimate finer, double tolerance) {
     if (old.error <= tolerance) return old;
-    double excess = old.error / tolerance - 1;
-    double kept = excess < 1 ? (old.value - finer.value) * (1 - squared(excess) * (3 - 2 * excess)) : 0;
+    double excess = old.error / tolerance - 1, kept = 0;
+    if (excess < 1) kept = (old.value - finer.value) * (1 - squared(excess) * (3 - 2 * excess));
     Estimate blended = {finer.value + kept, finer.error + magnitude(kept)};
     return blended;
 }

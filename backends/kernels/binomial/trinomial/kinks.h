@@ -27,7 +27,8 @@ FUNCTION Cubic moved(Cubic c, double by) {
 FUNCTION double correction(Cubic cubic, double distance, int node) {
     Cubic kink = moved(cubic, -distance);
     double product = distance * (distance - 1);
-    double b2 = product + 1.0 / 6, b3 = product * (distance - 0.5), b4 = squared(product) - 1.0 / 30;
+    double b2 = product + 1.0 / 6, b3 = product * (distance - 0.5);
+    double b4 = squared(product) - 1.0 / 30;
     double mass = kink.slope * b2 / 2 + kink.curvature * b3 / 6 + kink.third * b4 / 24;
     double first = kink.slope * b3 / 3 + kink.curvature * b4 / 8, second = kink.slope * b4 / 4;
     second -= distance * (2 * first - distance * mass);

@@ -28,6 +28,10 @@ _PROGRESS_WORDS = 15
 """The size of Progress in refine.cl, in float64s."""
 _GPU_TEAM = 64
 """The usual row has 100 to 300 nodes, so more threads would mostly wait."""
+_TEAMS_PER_UNIT = 8
+"""A GPU's compute unit runs this many teams in about the time of one."""
+_SMALLEST_TEAM = 4
+"""Fewer threads gain little by sharing a row, and PoCL crashes as it compiles groups of two."""
 _MAX_SCRATCH_BYTES = 2**28
 _FIRST_LAUNCH_NODES = 2e8
 """The work that takes a slow device a quarter of a second. Later launches grow to fit."""
@@ -35,11 +39,13 @@ _FLOAT64, _BYTE = np.dtype(np.float64), np.dtype(np.uint8)
 
 
 @functools.cache
-def trinomial_program(simd: bool) -> Program:
+def trinomial_program(simd: bool, cooperative: bool) -> Program:
+    """A `cooperative` program gives each option a work group, and any other gives it a thread."""
     here = Path(__file__).parent
     files = (here.parents[1] / "vector_math.h", *(here / name for name in _FILES))
     defines = {"LANES": _SIMD_LANES if simd else 1, "NODE_MULTIPLE": _NODE_MULTIPLE}
     defines |= {"BASE_NODES": _BASE_NODES, "PROGRESS_WORDS": _PROGRESS_WORDS}
+    defines["COOPERATIVE"] = int(cooperative)
     return Program(files, _FLOAT64, tuple(defines.items()))
 
 
@@ -48,7 +54,8 @@ class TrinomialPricer:
 
     def __init__(self, launcher: Launcher, capabilities: Capabilities) -> None:
         self._launcher, self._device, self._capabilities = launcher, launcher.device, capabilities
-        self.program = trinomial_program(capabilities.simd)
+        self._cooperative = not capabilities.simd and launcher.group_size >= _SMALLEST_TEAM
+        self.program = trinomial_program(capabilities.simd, self._cooperative)
         self._pace = Pace(_FIRST_LAUNCH_NODES)
 
     def price(self, request: ToleranceRequest, given: tuple[object, ...]) -> ToleranceResult:
@@ -59,8 +66,9 @@ class TrinomialPricer:
         progress, trees = device.empty(count * _PROGRESS_WORDS, _FLOAT64), 3
         shared = (*given, count, columns, levels, costs, results, progress)
         self._launcher.launch_threads(device.kernel(self.program, "plan_trees"), count, *shared)
+        each_level = 3 if request.greeks else 1  # vega and rho take a tree each
         while (needed := device.download(levels)).any():
-            work = np.ldexp(3.0 if request.greeks else 1.0, device.download(costs)) * (needed > 0)
+            work = np.exp2(device.download(costs), dtype=float) * (needed > 0) * each_level
             self._refine((*shared, np.float64(request.tolerance)), needed, work, trees)
             trees = 1
         price, error, *greeks = device.as_array(results).reshape(columns, count)
@@ -75,7 +83,7 @@ class TrinomialPricer:
             rows = np.flatnonzero(levels)
             rows = rows[np.argsort(-np.log2(work[rows]).astype(np.int8), kind="stable")]
         listed, ends = device.upload(rows.astype(INDEX)), np.cumsum(work[rows])
-        least, first = int(work.max()) * variant.launcher.side_by_side(1), 0
+        least, first = int(work.max()) * variant.launcher.side_by_side(_TEAMS_PER_UNIT), 0
         for done, size in self._pace.cuts(int(ends[-1]), 1.0, least, UNLIMITED):
             end = int(np.searchsorted(ends, done + size, side="right"))
             memory, teams, width = self._scratch(variant, levels[rows[first:end]])
@@ -84,9 +92,11 @@ class TrinomialPricer:
             first = end
 
     def _variant(self) -> Variant:
-        kernel, simd = self._device.kernel(self.program, "refine_trees"), self._capabilities.simd
-        launcher = (self._launcher if simd else self._launcher.widened(_GPU_TEAM)).fitted(kernel)
-        return Variant(launcher, kernel, launcher.group_size if simd else 1)
+        kernel = self._device.kernel(self.program, "refine_trees")
+        if self._cooperative:
+            return Variant(self._launcher.widened(_GPU_TEAM).fitted(kernel), kernel, 1)
+        launcher = self._launcher.fitted(kernel)
+        return Variant(launcher, kernel, launcher.group_size)
 
     def _scratch(self, variant: Variant, levels: np.ndarray) -> tuple[Buffer, int, int]:
         """Return the `memory`, `teams` and `width` of refine_trees."""

@@ -79,6 +79,13 @@ FUNCTION int record(Terms terms, const double *found, int measures, int level, i
     return own->time_value.error > tolerance || hopeful;
 }
 
+FUNCTION Terms without_work(Terms terms) {
+    terms.expiry = 1;
+    terms.volatility = terms.rate = terms.dividend_yield = 0;
+    terms.events = terms.has_boundary = 0;
+    return terms;
+}
+
 // Each of the first `teams` teams has three rows of `width` in `memory`. An option takes `trees`
 // levels, which is 3 in its first launch and then 1. With Greeks, each level has three trees.
 KERNEL refine_trees(REQUEST_ARGUMENTS, STATE_ARGUMENTS, double tolerance, GLOBAL const int *rows,
@@ -92,7 +99,7 @@ KERNEL refine_trees(REQUEST_ARGUMENTS, STATE_ARGUMENTS, double tolerance, GLOBAL
         int row = rows[slot], last = levels[row], level = last ? last + 1 - trees : 0, bump = 0;
         Terms terms = terms_at(REQUEST, row);
         // A finished option gets a token tree, since PoCL miscompiles a jump over barriers.
-        if (!last) terms.expiry = 1, terms.events = 0, terms.volatility = terms.rate = terms.dividend_yield = 0;
+        if (!last) terms = without_work(terms);
         double found[MEASURES], work = 0;
         do {
             Terms bumped = terms;
@@ -109,7 +116,8 @@ KERNEL refine_trees(REQUEST_ARGUMENTS, STATE_ARGUMENTS, double tolerance, GLOBAL
             if (MEMBER == 0 && last && bump == last_bump) {
                 int more = record(terms, found, measures, level, level == last,
                                   tolerance / terms.unit, progress + row, results + row, count);
-                levels[row] = (uchar)(more && level < LAST_LEVEL && work < MAX_WORK ? level + 1 : 0);
+                more = more && level < LAST_LEVEL && work < MAX_WORK;
+                levels[row] = (uchar)(more ? level + 1 : 0);
                 costs[row] = cost_of(3 * work);
             }
             level += bump == last_bump;

@@ -100,7 +100,7 @@ FUNCTION void choose_tested_nodes(Terms terms, Grid grid, Step *step) {
     double margin = 8 * (magnitude(terms.rate) + magnitude(terms.dividend_yield)) * grid.step;
     step->first = 1;
     step->end = terms.has_boundary ? grid.nodes - 1 : 1;
-    if (LANES == 1 || !terms.has_boundary || margin > 0.5 || grid.escrow > 0) return;
+    if (COOPERATIVE || !terms.has_boundary || margin > 0.5 || grid.escrow > 0) return;
     margin += larger(-terms.sign * grid.drift, 0) * grid.steps;
     double limit = log(larger(terms.strike, 1e-300)) - terms.sign * margin;
     double vectors = within((limit - grid.lowest) / grid.gap - 1, 0, grid.nodes - 2) / LANES;

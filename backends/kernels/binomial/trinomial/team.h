@@ -2,7 +2,7 @@
 // On a GPU it is a work group, whose threads share out the nodes and all repeat the scalar work.
 // So every branch outside a loop over nodes is taken by the whole team, as barriers require.
 
-#if LANES == 1
+#if COOPERATIVE
 #define TEAM_IN_GRID GROUP_IN_GRID
 #define TEAMS_IN_GRID GRID_SIZE
 #define MEMBER THREAD_IN_GROUP
