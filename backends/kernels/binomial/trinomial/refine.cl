@@ -27,10 +27,16 @@ typedef char progress_fits[sizeof(Progress) == 8 * PROGRESS_WORDS ? 1 : -1];
 
 FUNCTION uchar cost_of(double work) { return (uchar)(log2(work) + 0.5); }
 
-// Sets the level of each option's third tree, and clears the results of those that have expired.
+// Sets the level of each option's third tree, and the results of any that gets no tree.
 KERNEL plan_trees(REQUEST_ARGUMENTS, STATE_ARGUMENTS) {
     FOR_EACH_ITEM(row, count) {
         Terms terms = terms_at(REQUEST, row);
+        for (int column = 2; column < columns; column++) results[(i64)column * count + row] = 0;
+        results[row] = larger(terms.payout, 0);
+        results[(i64)count + row] = terms.expiry > 0 ? INFINITY : 0;
+        levels[row] = costs[row] = 0;
+        if (!fits_a_tree(terms)) continue;
+
         int steps = 0;
         double work = 1;
         for (Cursor cursor = at_expiry(terms); cursor.time > 0;) {
@@ -39,7 +45,7 @@ KERNEL plan_trees(REQUEST_ARGUMENTS, STATE_ARGUMENTS) {
             steps += stretch.steps;
             work += stretch.steps * smaller(nodes, BASE_NODES);
         }
-        int level = steps ? third_level(terms, steps) : 0;
+        int level = third_level(terms, steps);
         levels[row] = (uchar)level;
         costs[row] = cost_of(work * exp2(1.5 * level));
         GLOBAL Progress *own = progress + row;
@@ -47,7 +53,6 @@ KERNEL plan_trees(REQUEST_ARGUMENTS, STATE_ARGUMENTS) {
             own->latest[measure] = own->change[measure] = 0;
         own->caution = caution_of(terms);
         own->time_value.value = 0, own->time_value.error = INFINITY;
-        for (int column = 0; column < columns; column++) results[(i64)column * count + row] = 0;
     }
 }
 

@@ -12,6 +12,10 @@
     call, american, spot, strike, expiry, rate, dividend_yield, volatility, bermudan, table, \
         exercise_dates, varying, events, escrowed
 
+#define MAX_DEVIATION 20.0
+#define MAX_GROWTH 100.0
+#define LEAST_EXPIRY 1e-280
+
 #define INDEX(position) ((i64)(varying >> (position) & 1) * row)
 
 typedef struct {
@@ -46,3 +50,9 @@ FUNCTION Terms terms_at(REQUEST_ARGUMENTS, int row) {
 }
 
 FUNCTION double carry_of(Terms terms) { return terms.rate - terms.dividend_yield; }
+
+FUNCTION int fits_a_tree(Terms terms) {
+    double growth = larger(magnitude(terms.rate), magnitude(terms.dividend_yield)) * terms.expiry;
+    double deviation = terms.volatility * sqrt(terms.expiry);
+    return terms.expiry >= LEAST_EXPIRY && deviation <= MAX_DEVIATION && growth <= MAX_GROWTH;
+}

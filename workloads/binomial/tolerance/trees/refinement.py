@@ -15,7 +15,7 @@ from equikern.workloads.binomial.tolerance.trees import estimates
 from equikern.workloads.binomial.tolerance.trees.grids import BASE_NODES
 from equikern.workloads.binomial.tolerance.trees.rollback import LEAST_SPOT, roll_back
 from equikern.workloads.binomial.tolerance.trees.stretches import plan_stretches
-from equikern.workloads.binomial.tolerance.trees.terms import column_of, take, terms_of
+from equikern.workloads.binomial.tolerance.trees.terms import Terms, fits_a_tree, take, terms_of
 
 _LAST_LEVEL = 12
 _MAX_WORK = 1e8
@@ -38,28 +38,31 @@ def value_on_trees(pricer: DevicePricer, request: ToleranceRequest) -> Tolerance
         return found
     xp = pricer.xp
     results = xp.zeros((7 if request.greeks else 2, request.count))
-    live = xp.flatnonzero(xp.broadcast_to(xp.asarray(request.expiry) > 0, (request.count,)))
     size = _PART_STRETCHES // (16 + (request.events.table.shape[1] if request.events else 0))
-    for first in range(0, len(live), size):
-        rows = live[first : first + size]
-        # Terms such as a strike of 1e-300 overflow in products that are then clipped or unused.
-        with np.errstate(all="ignore"):
-            results[:, rows] = _Refinement(xp, request, rows).results()
+    # Terms such as a strike of 1e-300 overflow in products that are then clipped or unused.
+    with np.errstate(all="ignore"):
+        terms = terms_of(xp, request, xp.arange(request.count))
+        # An option that no tree can hold keeps its payoff, and an unknown error.
+        results[0], results[1] = xp.maximum(terms.payout, 0.0), xp.inf
+        live = xp.flatnonzero(fits_a_tree(xp, terms))
+        for first in range(0, len(live), size):
+            rows = live[first : first + size]
+            results[:, rows] = _Refinement(xp, request, take(terms, rows), rows).results()
+    results[1] = xp.where(terms.expiry > 0, results[1], 0.0)
     return ToleranceResult(results[0], results[1], tuple(results[2:]))
 
 
 class _Refinement:
     """Some options of a request. Their measures are the time value, and any Greeks."""
 
-    def __init__(self, xp: Any, request: ToleranceRequest, rows: Array) -> None:
-        self._xp, self._request, self._rows = xp, request, rows
+    def __init__(self, xp: Any, request: ToleranceRequest, terms: Terms, rows: Array) -> None:
+        self._xp, self._request, self._terms = xp, request, terms
         self._escrowed = bool(request.events and request.events.escrowed)
-        self._terms = terms_of(xp, request, rows)
-        self._stretches, self._today = plan_stretches(xp, self._terms, request.events, rows)
+        self._stretches, self._today = plan_stretches(xp, terms, request.events, rows)
 
     def results(self) -> Array:
         """Return the price, the error and any Greeks, with a column for each option."""
-        xp, terms, count = self._xp, self._terms, len(self._rows)
+        xp, terms, count = self._xp, self._terms, len(self._terms.unit)
         tolerance = self._request.tolerance / terms.unit
         caution = estimates.caution(xp, terms, self._stretches, self._escrowed)
         rows, level = xp.arange(count), estimates.third_level(xp, terms, self._stretches)
@@ -115,12 +118,10 @@ class _Refinement:
         return outcomes
 
     def _in_money(self, best: Array, error: Array) -> Array:
-        xp, request, terms, unit = self._xp, self._request, self._terms, self._terms.unit
-        spot, strike = (column_of(xp, each, self._rows) for each in (request.spot, request.strike))
-        payout = terms.sign * (spot - strike)
-        least = xp.where(terms.american, xp.maximum(payout, 0.0), 0.0)
-        columns = [xp.fmax(payout + unit * best[0], least)]
+        xp, terms, unit = self._xp, self._terms, self._terms.unit
+        least = xp.where(terms.american, xp.maximum(terms.payout, 0.0), 0.0)
+        columns = [xp.fmax(terms.payout + unit * best[0], least)]
         columns += [unit * (error + LEAST_SPOT * (terms.spot < LEAST_SPOT))]
-        if request.greeks:
+        if self._request.greeks:
             columns += [best[1], best[2] / unit, *(best[3:] * unit)]
         return xp.stack(columns)

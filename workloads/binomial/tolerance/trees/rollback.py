@@ -52,10 +52,8 @@ def roll_back(
         trees = xp.flatnonzero(counts > index)
         trees = trees[xp.argsort(-grids.steps[trees, index])]
         own, grid = take(terms, trees), take(grids, (trees, index))
-        stretch, held_apart = (
-            take(stretches, (trees, index)),
-            (escrow[trees, index] * growth[trees, index]),
-        )
+        stretch = take(stretches, (trees, index))
+        held_apart = escrow[trees, index] * growth[trees, index]
         crossing = Crossing(xp, own, grid, stretch, escrowed)
         if later is not None:
             later = Rows(later.values, *(column[place[trees]] for column in later[1:]))
@@ -87,7 +85,7 @@ def _settle(
     slope: Array,
     gamma: Array,
 ) -> tuple[Array, Array, Array, Array]:
-    """Apply today's events to the time value at `start`, and get theta from Black-Scholes' law."""
+    """Apply today's events to the time value at `start`, and derive theta from the rest."""
     sign, spot = terms.sign, xp.maximum(terms.spot - today.dividend, 0.0)
     exercised = (terms.has_boundary | today.exercisable) & (value <= 0)
     value = xp.where(exercised, 0.0, value + slope * (risky - start)) + sign * (spot - terms.spot)

@@ -7,15 +7,23 @@ from typing import Any, NamedTuple, TypeVar
 
 from equikern.core.binomial import ToleranceRequest
 from equikern.core.devices import Array
+from equikern.workloads.binomial.payoffs import COLUMNS
 
 _Columns = TypeVar("_Columns", bound=tuple[Array, ...])
+
+_MAX_DEVIATION, _MAX_GROWTH = 20.0, 100.0
+"""The most volatility * sqrt(expiry), and |rate * expiry|, at which no node's spot overflows."""
+_LEAST_EXPIRY = 1e-280
+"""A shorter life cannot be cut into steps without underflow."""
 
 
 class Terms(NamedTuple):
     """Each array has an entry for each option."""
 
     unit: Array
-    """The larger of the spot and the strike. All other amounts of money are multiples of it."""
+    """The larger of the spot and the strike. Amounts of money are multiples of it."""
+    payout: Array
+    """What exercise pays now, in money and not in units, even if that is negative."""
     sign: Array
     """+1 for a call, and -1 for a put."""
     american: Array
@@ -44,13 +52,19 @@ def column_of(xp: Any, column: Array, rows: Array) -> Array:
     return column[rows if len(column) > 1 else xp.zeros_like(rows)]
 
 
+def fits_a_tree(xp: Any, terms: Terms) -> Array:
+    growth = xp.maximum(abs(terms.rate), abs(terms.dividend_yield)) * terms.expiry
+    deviation = terms.volatility * xp.sqrt(terms.expiry)
+    return (terms.expiry >= _LEAST_EXPIRY) & (deviation <= _MAX_DEVIATION) & (growth <= _MAX_GROWTH)
+
+
 def terms_of(xp: Any, request: ToleranceRequest, rows: Array) -> Terms:
-    names = ("call", "american", *Terms._fields[4:])
     call, american, spot, strike, expiry, rate, dividend_yield, volatility = (
-        column_of(xp, getattr(request, name), rows) for name in names
+        column_of(xp, getattr(request, name), rows) for name in COLUMNS
     )
     unit = xp.maximum(xp.maximum(spot, strike), 1e-300)
     earned, forgone = xp.where(call, dividend_yield, rate), xp.where(call, rate, dividend_yield)
     has_boundary = american & (earned > xp.minimum(forgone, 0.0))
     market = (spot / unit, strike / unit, expiry, rate, dividend_yield, volatility)
-    return Terms(unit, xp.where(call, 1.0, -1.0), american, has_boundary, *market)
+    sign = xp.where(call, 1.0, -1.0)
+    return Terms(unit, sign * (spot - strike), sign, american, has_boundary, *market)
