@@ -1,4 +1,4 @@
-"""Measures error against CPU time for our trees, QuantLib's trees and its QdFp engine.
+"""Measures error against CPU time for our tolerances and trees, QuantLib's trees and QdFp.
 
     python benchmarks/price_accuracy.py [--plot docs/accuracy.png]
 
@@ -18,14 +18,9 @@ import equikern as ek
 
 COUNT = 100
 COPIES = 40
-"""Our OpenCL calls price this many copies of the options, since equikern is for batches."""
-OURS = [
-    ("crr", None),
-    ("leisen-reimer", None),
-    ("crr", "smooth"),
-    ("crr", "richardson"),
-    ("tian", "richardson"),
-]
+"""Our calls price this many copies of the options, since equikern is for batches."""
+OURS = [("crr", None), ("leisen-reimer", None), ("crr", "richardson")]
+TOLERANCES = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
 STEPS = (64, 128, 256, 512, 768, 1024, 2048, 4096)
 QUANTLIB_STEPS = (65, 129, 257, 513, 1025)
 SCHEMES = {"fast": "fastScheme", "accurate": "accurateScheme"}
@@ -39,6 +34,10 @@ def paths(batch, device, most_steps):
         return lambda: ek.price(**batch, **method)
 
     found = {("QuantLib QdFp", name): peers.quantlib_qdfp(batch, s) for name, s in SCHEMES.items()}
+    for tolerance in TOLERANCES:
+        for backend in filter(None, (device, "numpy")):
+            run = ours(copies, tolerance=tolerance, backend=backend)
+            found[f"{backend}, tolerance", f"{tolerance:.0e}"] = run
     for steps in (steps for steps in QUANTLIB_STEPS if steps <= most_steps):
         for tree in ("crr", "lr"):
             found[f"QuantLib {tree}", steps] = peers.quantlib(batch, steps, tree)
@@ -48,9 +47,6 @@ def paths(batch, device, most_steps):
             found[curve, steps] = ours(
                 copies, steps=steps, tree=tree, refine=refine, backend=device
             )
-        if steps <= 1024:
-            method = {"steps": steps, "refine": "richardson", "backend": "numpy"}
-            found["numpy, crr, richardson", steps] = ours(batch, **method)
     return found
 
 
@@ -65,8 +61,10 @@ def draw(points, file):
         axes.loglog(
             *zip(*own.values(), strict=True), style, label=curve, ms=12 if "*" in style else 4
         )
-        for setting, point in own.items() if "QdFp" in curve else ():
-            axes.annotate(setting, point, xytext=(8, 2), textcoords="offset points")
+        for setting, point in own.items() if "QdFp" in curve or "tolerance" in curve else ():
+            axes.annotate(
+                setting, point, xytext=(8, 2), textcoords="offset points", fontsize="small"
+            )
     axes.set(xlabel="CPU µs an option", ylabel="RMS error, with a strike of 100")
     axes.set_title("American puts: lower and further left is better")
     axes.grid(alpha=0.3)

@@ -25,12 +25,13 @@ NEWTON_SHARE = 0.1
 GREEKS_SQUARED_STEP = 1e-8
 """For Greeks it also needs this weighted square, since they come from the point before the step."""
 GREEKS_FACTOR, REACH = 0.06, 6.0
-"""Rho's error is up to 60 times the price's over the rate. Within `REACH` standard deviations of the
-boundary, so is theta's over the horizon, and gamma's over the variance. A thousandth of each counts."""
+"""Rho's error is up to 60 times the price's over the rate. Within `REACH` standard deviations of
+the boundary, so is theta's over the horizon, and gamma's over the variance. A thousandth of each
+counts against the tolerance."""
 UNCANCELLED = 0.12
 """This share of the mean change at a node is counted as if none of it cancelled."""
 ROUNDING = 2e-11
-"""The error of a price, as a share of the strike, that the normal distribution's polynomial gives."""
+"""The error of a price, as a share of the strike, from the normal distribution's polynomial."""
 MIN_DEPTH, MAX_DEPTH = 0.02, 40.0
 """Every true depth lies between these."""
 DEPTH_AT_EXPIRY, MAX_EARLY_RISE = 0.63, 1.5

@@ -87,7 +87,8 @@ FUNCTION working linearise(Market market, Scheme scheme, const working *depths, 
     working by_rate = by_carry - bonds + rate * late_bonds;
     working by_yield = stocks - by_carry - paid * late_stocks - european * time;
     row[WIDTH + 1] = -by_volatility * market.per_volatility;
-    row[WIDTH + 2] = -working_select(market.call, by_yield, by_rate) - by_level * market.limit_shift;
+    by_rate = working_select(market.call, by_yield, by_rate);
+    row[WIDTH + 2] = -by_rate - by_level * market.limit_shift;
 #endif
     add_row(scheme, i, row, -(by_points + volatility * by_level) * root_time, system);
     return working_abs(rate - paid * working_exp(log_spot));
@@ -112,18 +113,19 @@ FUNCTION working solve_boundary(Market market, Scheme scheme, int previous_nodes
         incomes[k] = 0.0f;
     }
     // On a GPU a whole warp waits for one slow row, which the next scheme can finish instead.
-    int most_steps = SINGLE * FIRST_STAGE > GREEKS && scheme.nodes < MAX_NODES ? 2 : MAX_NEWTON_STEPS;
+    int hurried = SINGLE * FIRST_STAGE > GREEKS && scheme.nodes < MAX_NODES;
+    int most_steps = hurried ? 2 : MAX_NEWTON_STEPS;
     for (int taken = 0; taken < most_steps && any_lane(going); taken++) {
         for (int i = 0; i < scheme.nodes; i++) {
             working income = linearise(market, scheme, depths, i, system);
             FOR_EACH_NODE(k) if (k == i) incomes[k] = working_select(going, income, incomes[k]);
         }
 #if GREEKS
+        working *by_volatility = boundary->by_volatility, *by_rate = boundary->by_rate;
         solve_side(scheme, system, 1, steps);
-        FOR_EACH_NODE(k)
-            boundary->by_volatility[k] = working_select(going, steps[k], boundary->by_volatility[k]);
+        FOR_EACH_NODE(k) by_volatility[k] = working_select(going, steps[k], by_volatility[k]);
         solve_side(scheme, system, 2, steps);
-        FOR_EACH_NODE(k) boundary->by_rate[k] = working_select(going, steps[k], boundary->by_rate[k]);
+        FOR_EACH_NODE(k) by_rate[k] = working_select(going, steps[k], by_rate[k]);
 #endif
         solve_side(scheme, system, 0, steps);
         working squares = 0.0f, worth = 0.0f;

@@ -1,5 +1,5 @@
 // Values the puts, given their boundaries: the European price, and the early exercise premium. Its
-// array version, workloads/binomial/tolerance/integral/premium.py, explains it. Change them together.
+// array version, workloads/binomial/tolerance/integral/premium.py, explains it. Change both.
 
 #define BUMP 1e-5
 
@@ -46,7 +46,8 @@ FUNCTION Value flat_premium(Puts puts, vector level) {
     vector stock = probability(-d2 - volatility * root, kept, at_end * boundary);
     vector near_share = (up * (1.0 - boundary) + boundary * volatility) / (2.0 * speed);
     vector far_share = (down * (1.0 - boundary) - boundary * volatility) / (2.0 * speed);
-    vector nearer = near_share * probability(speed * root - distance / root, -down * distance, at_end);
+    vector nearer = probability(speed * root - distance / root, -down * distance, at_end);
+    nearer *= near_share;
     vector further = far_share * at_end * mills_ratio(speed * root + distance / root);
     down /= volatility, up /= volatility;
     vector edge = at_end / (volatility * root) * (down * near_share - up * far_share - boundary);
@@ -92,7 +93,8 @@ FUNCTION Level level_at(Puts puts, Scheme scheme, const Boundary *boundary,
 }
 
 FUNCTION Value value_puts(Puts puts, Scheme scheme, const Boundary *boundary) {
-    vector limit = limit_shift(puts), drift = drift_of(puts), per_volatility = 1.0 / puts.volatility;
+    vector limit = limit_shift(puts), drift = drift_of(puts);
+    vector per_volatility = 1.0 / puts.volatility;
     Level today = level_at(puts, scheme, boundary, scheme.premium + BASIS, limit);
     vector distance = vector_max(puts.log_spot - today.log_spot, (vector)0.0) * per_volatility;
     mask has_lead = puts.lead > 0.0;
@@ -109,7 +111,8 @@ FUNCTION Value value_puts(Puts puts, Scheme scheme, const Boundary *boundary) {
             per_root = vector_select(has_lead, 1.0 / root, per_root);
         }
         Level level = level_at(puts, scheme, boundary, point + BASIS, limit);
-        add_claim(puts, drift, wait, root, per_root * per_volatility, level, point[WEIGHT], 1, &value);
+        vector per_deviation = per_root * per_volatility;
+        add_claim(puts, drift, wait, root, per_deviation, level, point[WEIGHT], 1, &value);
         vector z = distance * per_root;
         spike += point[WEIGHT] * z * density(z, (vector)0.0) * per_root * per_root;
     }

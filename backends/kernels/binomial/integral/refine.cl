@@ -2,8 +2,8 @@
 // Its array version is workloads/binomial/tolerance/integral/refining.py. Change the two together.
 //
 // An option takes one lane. Each thread scans its own rows for the next LANES that are pending, so
-// the lanes stay full however few need these schemes. An option that needs finer ones stays pending:
-// its error is infinite, and its depths are in `saved`. No lane's result depends on another's.
+// the lanes stay full however few need these schemes. An option that needs finer ones stays
+// pending: its error is infinite, and its depths are in `saved`. No lane depends on another.
 
 // A thread's rows come in runs of this many, which on a GPU keeps the loads coalesced.
 #define RUN (LANES == 1 ? 1 : 8 * LANES)
@@ -12,7 +12,8 @@
 typedef struct {
     double terms[7];
 } Values;
-#define AT(name, bit) (by_value >> (bit) & 1 ? values.terms[bit] : name[(varying >> (bit) & 1) * row])
+#define AT(name, bit) \
+    (by_value >> (bit) & 1 ? values.terms[bit] : name[(varying >> (bit) & 1) * row])
 #define EACH_LANE(lane) for (int lane = 0; lane < LANES; lane++)
 
 // Puts the changes in the five Greeks in the price's unit, as `ToleranceResult.error` does.

@@ -74,10 +74,11 @@ def program(stage: Stage, lanes: int, greeks: bool) -> Program:
     }
     # Even and odd powers are summed side by side, so that neither waits for the other.
     even, odd = (_horner(mills_coefficients()[start::2], "square") for start in (0, 1))
+    single = _horner(mills_coefficients(_SINGLE_MILLS_DEGREE), "t", "f")
     exp = Chebyshev.interpolate(np.exp, _EXP_DEGREE, domain=(-0.35, 0.35))
     macros = {
         "MILLS_RATIO": f"(t * {even} + square * {odd})",
-        "SINGLE_MILLS_RATIO": f"(t * {_horner(mills_coefficients(_SINGLE_MILLS_DEGREE), 't', 'f')})",
+        "SINGLE_MILLS_RATIO": f"(t * {single})",
         "EXP_NEAR_0": _horner(tuple(exp.convert(kind=Polynomial).coef.tolist()), "rest"),
     }
     folder = Path(__file__).parent

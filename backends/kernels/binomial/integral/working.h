@@ -1,5 +1,5 @@
-// The precision in which boundaries are solved. It is float32 if SINGLE, which needs LANES = 1: a GPU
-// is several times as fast in it. Prices are float64 even so, which keeps them smooth in the spot.
+// The precision in which boundaries are solved. It is float32 if SINGLE, which needs LANES = 1 and
+// suits a GPU. Prices are float64 even so, which keeps them smooth in the spot.
 
 #if SINGLE
 
