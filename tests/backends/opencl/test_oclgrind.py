@@ -103,6 +103,19 @@ for simd, options in (
 print(*sorted({name for _, name in device._kernels}))
 """
 
+EVERY_INTEGRAL_STAGE = """
+from equikern.backends.kernels.binomial.integral import launches
+
+launches._FEW_ROWS = 2
+rates = {"rate": [0.05, 0.05, 0.2, 0.1, 0], "dividend_yield": [0, 0.06, 0, 0.12, 0]}
+terms = PUT | rates | {"expiry": [0.1, 3, 9, 5, 1], "tolerance": 2e-5}
+expected = ek.greeks(**terms, backend="numpy")
+with ek.use("opencl", work_group=2, threads=4):
+    assert np.allclose(ek.greeks(**terms), expected, rtol=1e-4, atol=4e-5)
+    assert abs(ek.price(**PUT, tolerance=1e-4) - 6.09037) < 1e-4
+print(*sorted({dict(p.defines)["MAX_NODES"] for p, name in device._kernels if name == "refine"}))
+"""
+
 RESTRICTED_BUFFERS = """
 import pyopencl.array, pyopencl.tools
 
@@ -174,6 +187,10 @@ def test_no_counting_kernel_races_or_overruns(oclgrind):
         *("branch", "count_children", "fill_buckets", "list_quarters", "match", "plan_lists"),
         *("search", "size_buckets"),
     ]
+
+
+def test_no_stage_of_the_integral_method_races_or_overruns(oclgrind):
+    assert oclgrind(EVERY_INTEGRAL_STAGE, ()) == ("7 10 14 56\n", "")
 
 
 def test_no_kernel_reads_a_write_only_buffer_or_writes_a_read_only_one(oclgrind):
