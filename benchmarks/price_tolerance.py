@@ -21,7 +21,7 @@ TOLERANCE = 1e-4
 GPU_COUNT = 2**22
 COUNT_ON = {"numpy": 2**12, "opencl:cpu": 2**16}
 SHARE_WITH_DIVIDENDS = 64
-"""One in this many options is timed with dividends, or at 1e-6."""
+"""One in this many options is timed with dividends."""
 PEER_COUNT = 256
 
 
@@ -32,6 +32,7 @@ def jobs(batch, send, backend):
     dividends = np.ones((len(few["expiry"]), 4, 2))
     dividends[..., 0] = few["expiry"][:, None] * [0.15, 0.4, 0.65, 0.9]
     settings = {"tolerance": TOLERANCE, "backend": backend}
+    finer = convert_arrays(first(batch, count // 4), send) | settings | {"tolerance": 1e-6}
     batch, few = (convert_arrays(each, send) | settings for each in (batch, few))
     quoted = {n: v for n, v in batch.items() if n != "volatility"} | {"price": ek.price(**batch)}
     paying = few | {"dividends": send(dividends)}
@@ -40,7 +41,7 @@ def jobs(batch, send, backend):
         "all Greeks": (lambda: ek.greeks(**batch).price, count),
         "implied volatility": (lambda: ek.implied_volatility(**quoted).volatility, count),
         "a price at 1e-2": (lambda: ek.price(**batch | {"tolerance": 1e-2}), count),
-        "a price at 1e-6": (lambda: ek.price(**few | {"tolerance": 1e-6}), len(dividends)),
+        "a price at 1e-6": (lambda: ek.price(**finer), len(finer["expiry"])),
         "four cash dividends": (lambda: ek.price(**paying), len(dividends)),
     }
 

@@ -22,9 +22,9 @@ _VALUES = np.dtype([(name, _FLOAT64) for name in _COLUMNS])
 _FEW_ROWS = 64
 """Up to this many, fetching all results after each stage is quicker than launching the next."""
 _MAX_SCRATCH_BYTES = 2**27
-_THREADS_PER_UNIT = 384
-"""In later stages a GPU's unit gets this many threads. With more, each has too few rows to find
-about as many pending ones as its neighbours do."""
+_FIRST_THREADS_PER_UNIT, _THREADS_PER_UNIT = 1536, 384
+"""The most threads for a GPU's unit, in the first stage and in later ones. With more, each has too
+few rows to find about as many pending ones as its neighbours do."""
 
 
 class IntegralPricer:
@@ -90,8 +90,8 @@ class IntegralPricer:
         kernel = device.kernel(stages.program(stage, lanes, request.greeks), "refine")
         launcher, (table, premium) = self._launcher.fitted(kernel), self._tables(stage)
         threads, scratch = -(-request.count // (8 * lanes if lanes > 1 else 1)), premium
-        if not stage.first:
-            threads = min(threads, _THREADS_PER_UNIT * device.hardware.compute_units)
+        per_unit = _FIRST_THREADS_PER_UNIT if stage.first else _THREADS_PER_UNIT
+        threads = min(threads, per_unit * device.hardware.compute_units)
         if not stage.padded:
             each = stage.nodes * (stage.nodes + 5) // 2 * lanes  # SYSTEM_SIZE, with Greeks
             threads = min(threads, self._scratch_bytes // (8 * each))

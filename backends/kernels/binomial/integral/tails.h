@@ -18,11 +18,12 @@ FUNCTION double bounded_exp(double x) {
     return with_high_word(power, high_word(power) + (low_word(shifted) << 20));
 }
 
-// Returns 1 / x, to about 1e-12 of itself, for a normal x.
+// Returns 1 / x, to an ulp or two, for a normal x.
 FUNCTION double reciprocal(double x) {
     double rough;
     asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(rough) : "d"(x));
-    return fma(fma(-x, rough, 1.0), rough, rough);
+    double miss = fma(-x, rough, 1.0);
+    return fma(fma(miss, miss, miss), rough, rough);
 }
 #else
 FUNCTION vector bounded_exp(vector x) {
