@@ -4,6 +4,9 @@
 #define EARLIER_SHARE 0.4
 #define MOST_CAUTION 3.0
 #define GAMMA_CAUTION 2.0
+#define THIN_LAYER_CAUTION 8.0
+#define THIN_LAYER_DRIFT 0.12
+#define CERTAIN_DRIFT 3.0
 #define RUIN_DEVIATIONS 2.5
 #define ROUNDING 2e-13
 #define BLURRED_SPACINGS 100
@@ -15,6 +18,11 @@ typedef struct {
     double value, error;
 } Estimate;
 
+typedef struct {
+    double factor;
+    int returns_to_boundary;
+} Caution;
+
 // `steps` are those of level 0.
 FUNCTION int third_level(Terms terms, int steps) {
     double needed = STEPS_PER_VARIANCE * squared(terms.volatility) * terms.expiry;
@@ -23,7 +31,7 @@ FUNCTION int third_level(Terms terms, int steps) {
     return level;
 }
 
-FUNCTION double caution_of(Terms terms) {
+FUNCTION double caution_factor(Terms terms) {
     if (terms.has_boundary && larger(terms.rate, terms.dividend_yield) < 0) return MOST_CAUTION;
     double taken = 0;
     int left = terms.escrowed ? 0 : terms.events;
@@ -35,20 +43,28 @@ FUNCTION double caution_of(Terms terms) {
     return 1 + (MOST_CAUTION - 1) * within(2 * taken / larger(terms.spot, 1e-300) - 1, 0, 1);
 }
 
+FUNCTION double squared_drift(Terms terms, int level) {
+    double step = terms.expiry / (BASE_STEPS << level);
+    return squared(carry_of(terms)) * step / (3 * squared(terms.volatility) + 1e-300);
+}
+
 FUNCTION double timing_error(Terms terms, int level) {
     if (!terms.has_boundary) return 0;
-    double step = terms.expiry / (BASE_STEPS << level), drift = squared(carry_of(terms)) * step;
-    double certainty = drift / (drift + 30 * squared(terms.volatility) + 1e-300);
+    double step = terms.expiry / (BASE_STEPS << level);
+    double certainty = 1 - 1 / (1 + squared_drift(terms, level) / squared(CERTAIN_DRIFT));
     double strike = terms.strike * exp(larger(-terms.rate * terms.expiry, 0));
     return certainty * strike * magnitude(terms.rate * carry_of(terms)) * squared(step) / 8;
 }
 
 // `measure` is 0 for the time value, and 1 to 5 for the Greeks. The error is in the price's unit.
-FUNCTION Estimate extrapolate(Terms terms, double caution, int level, int measure, double latest,
+FUNCTION Estimate extrapolate(Terms terms, Caution caution, int level, int measure, double latest,
                               double change, double earlier_change) {
     double weight = measure == 1 ? terms.strike : measure == 2 ? squared(terms.strike) / 100 : 1;
-    if (measure == 2 && terms.has_boundary) caution *= GAMMA_CAUTION;
-    double error = caution * larger(EARLIER_SHARE * magnitude(earlier_change), magnitude(change));
+    double drift = squared_drift(terms, level) / squared(THIN_LAYER_DRIFT);
+    double thin = caution.returns_to_boundary * (1 - 1 / (1 + drift));
+    double factor = caution.factor * (1 + (THIN_LAYER_CAUTION - 1) * thin);
+    if (measure == 2 && terms.has_boundary) factor *= GAMMA_CAUTION;
+    double error = factor * larger(EARLIER_SHARE * magnitude(earlier_change), magnitude(change));
     int blurred = terms.volatility * sqrt(terms.expiry) < BLURRED_SPACINGS * LEAST_SPACING;
     if (measure == 0) error += timing_error(terms, level) + blurred * LEAST_SPACING / 4;
     else error *= 1e-3 * weight;

@@ -24,7 +24,7 @@ _BASE_NODES = 1024
 """At level 0, the most nodes across a window. They grow by sqrt(2) with each level."""
 _PADDING = 48
 """This covers a row's margins, its rounding to whole vectors, and its alignment."""
-_PROGRESS_WORDS = 15
+_PROGRESS_WORDS = 16
 """The size of Progress in refine.cl, in float64s."""
 _GPU_TEAM = 64
 """The usual row has 100 to 300 nodes, so more threads would mostly wait."""

@@ -13,7 +13,8 @@ enum { NO_BUMP, VOLATILITY_BUMP, RATE_BUMP };
 
 // What an option keeps between launches.
 typedef struct {
-    double latest[MEASURES], change[MEASURES], caution;
+    double latest[MEASURES], change[MEASURES];
+    Caution caution;
     Estimate time_value;
 } Progress;
 typedef char progress_fits[sizeof(Progress) == 8 * PROGRESS_WORDS ? 1 : -1];
@@ -37,12 +38,13 @@ KERNEL plan_trees(REQUEST_ARGUMENTS, STATE_ARGUMENTS) {
         levels[row] = costs[row] = 0;
         if (!fits_a_tree(terms)) continue;
 
-        int steps = 0;
+        int steps = 0, dated = 0;
         double work = 1;
         for (Cursor cursor = at_expiry(terms); cursor.time > 0;) {
             Stretch stretch = next_stretch(terms, &cursor);
             double nodes = 8 * sqrt(stretch.end * stretch.steps / (stretch.end - stretch.start));
             steps += stretch.steps;
+            dated |= stretch.from_date;
             work += stretch.steps * smaller(nodes, BASE_NODES);
         }
         int level = third_level(terms, steps);
@@ -51,7 +53,8 @@ KERNEL plan_trees(REQUEST_ARGUMENTS, STATE_ARGUMENTS) {
         GLOBAL Progress *own = progress + row;
         for (int measure = 0; measure < MEASURES; measure++)
             own->latest[measure] = own->change[measure] = 0;
-        own->caution = caution_of(terms);
+        own->caution.factor = caution_factor(terms);
+        own->caution.returns_to_boundary = terms.has_boundary && dated;
         own->time_value.value = 0, own->time_value.error = INFINITY;
     }
 }

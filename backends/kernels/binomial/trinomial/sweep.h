@@ -1,7 +1,7 @@
 // Rolls a row of time values back over a stretch. Its host version, sweep.py in
 // workloads/binomial/tolerance/trees/, explains it and its constant. Change the two together.
 
-#define FASTEST_DRIFT 0.3
+#define FASTEST_DRIFT 1.2
 
 // A team's memory. A step reads `values`, writes `spare`, and exchanges the two.
 typedef struct {

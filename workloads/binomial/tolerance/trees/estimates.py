@@ -7,7 +7,8 @@ irregular, and two levels may agree by chance.
 This is the host version of backends/kernels/binomial/trinomial/estimates.h. Change both together.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from equikern.core.devices import Array
 from equikern.workloads.binomial.tolerance.trees.grids import LEAST_SPACING
@@ -20,8 +21,13 @@ _MOST_CAUTION = 3.0
 """The estimate's factor where the error falls more slowly than by a quarter at each level."""
 _GAMMA_CAUTION = 2.0
 """Gamma's further factor, since beside a boundary its error only halves at each level."""
+_THIN_LAYER_CAUTION, _THIN_LAYER_DRIFT = 8.0, 0.12
+"""A further factor where the spot drifts by more than this many nodes a step. Gamma then falls off
+within a node or two of the boundary, and the error can stall if a dividend lands there."""
 _RUIN_DEVIATIONS = 2.5
 """Caution is at its most if the dividends use up the spot this many standard deviations down."""
+_CERTAIN_DRIFT = 3.0
+"""Beyond this many nodes a step, paths reach the boundary within a few steps of each other."""
 _ROUNDING = 2e-13
 """The rounding error of a tree, as a share of the larger of the spot and the strike."""
 _BLURRED_SPACINGS = 100
@@ -33,6 +39,14 @@ _STEPS_PER_VARIANCE = 100
 """This many steps for each unit of volatility**2 * expiry keep neighbouring spots within 20%."""
 _MOST_THIRD_STEPS = 2**14
 """The volatility alone never takes the third tree beyond this, so that the first round is short."""
+
+
+class Caution(NamedTuple):
+    """Why an option's changes from level to level may understate its error."""
+
+    factor: Array
+    returns_to_boundary: Array
+    """Whether a dividend can bring the spot back to a boundary that it has drifted away from."""
 
 
 def third_level(xp: Any, terms: Terms, stretches: Stretches) -> Array:
@@ -47,29 +61,34 @@ def third_level(xp: Any, terms: Terms, stretches: Stretches) -> Array:
     return level
 
 
-def caution(xp: Any, terms: Terms, stretches: Stretches, escrowed: bool) -> Array:
-    """Return the factor for each option's estimate.
+def caution_of(xp: Any, terms: Terms, stretches: Stretches, escrowed: bool) -> Caution:
+    """Return each option's `Caution`.
 
-    It is large for two boundaries, which are not resolved as they meet, and where a dividend may
-    take nearly the whole spot, since all lower spots are then squeezed between two nodes.
+    The factor is large for two boundaries, which are not resolved as they meet, and where a
+    dividend may take nearly the whole spot, since all lower spots then lie between two nodes.
     """
     deviation = terms.volatility[:, None] * xp.sqrt(stretches.end)
     fall = deviation * (_RUIN_DEVIATIONS + deviation / 2) - terms.carry[:, None] * stretches.end
     taken = xp.cumsum(stretches.dividend * xp.exp(fall), axis=1)[:, -1] * (not escrowed)
     ruin = xp.clip(2 * taken / xp.maximum(terms.spot, 1e-300) - 1, 0.0, 1.0)
     two_boundaries = terms.has_boundary & (xp.maximum(terms.rate, terms.dividend_yield) < 0)
-    return 1 + (_MOST_CAUTION - 1) * xp.where(two_boundaries, 1.0, ruin)
+    factor = 1 + (_MOST_CAUTION - 1) * xp.where(two_boundaries, 1.0, ruin)
+    return Caution(factor, terms.has_boundary & stretches.from_date.any(axis=1))
 
 
 def extrapolate(
-    xp: Any, terms: Terms, caution: Array, level: Array, first: Array, second: Array, third: Array
+    xp: Any, terms: Terms, caution: Caution, level: Array, trees: Sequence[Array]
 ) -> tuple[Array, Array]:
     """Return the measures and their errors in the price's unit, from those of three trees.
 
     Each tree's array has a row for the time value, and perhaps one for each Greek.
     """
+    first, second, third = trees
     change, one = third - second, xp.ones(len(level))
-    error = caution * xp.maximum(abs(change), _EARLIER_SHARE * abs(second - first))
+    drift = _squared_drift(terms, level) / _THIN_LAYER_DRIFT**2
+    thin = caution.returns_to_boundary * (1 - 1 / (1 + drift))
+    factor = caution.factor * (1 + (_THIN_LAYER_CAUTION - 1) * thin)
+    error = factor * xp.maximum(abs(change), _EARLIER_SHARE * abs(second - first))
     gamma_caution = xp.where(terms.has_boundary, _GAMMA_CAUTION, 1.0)
     weights = [one, 1e-3 * terms.strike, 1e-5 * terms.strike**2 * gamma_caution, *[1e-3 * one] * 3]
     error = error * xp.stack(weights[: len(error)]) + _ROUNDING
@@ -79,14 +98,20 @@ def extrapolate(
     return third + change / 3, xp.where(error >= 0, error, xp.inf)
 
 
+def _squared_drift(terms: Terms, level: Array) -> Array:
+    """Return the square of the nodes by which the forward moves in the longest step."""
+    return (
+        terms.carry**2 * terms.expiry / (BASE_STEPS << level) / (3 * terms.volatility**2 + 1e-300)
+    )
+
+
 def _timing_error(xp: Any, terms: Terms, level: Array) -> Array:
     """Return the cost of exercising half a step from the best time, if drift outruns volatility.
 
     The changes may not show it, because the nearest step can be the same at three levels.
     """
     step = terms.expiry / (BASE_STEPS << level)
-    drift = terms.carry**2 * step
-    certainty = drift / (drift + 30 * terms.volatility**2 + 1e-300)
+    certainty = 1 - 1 / (1 + _squared_drift(terms, level) / _CERTAIN_DRIFT**2)
     strike = terms.strike * xp.exp(xp.maximum(-terms.rate * terms.expiry, 0.0))
     return terms.has_boundary * certainty * strike * abs(terms.rate * terms.carry) * step**2 / 8
 

@@ -64,7 +64,7 @@ class _Refinement:
         """Return the price, the error and any Greeks, with a column for each option."""
         xp, terms, count = self._xp, self._terms, len(self._terms.unit)
         tolerance = self._request.tolerance / terms.unit
-        caution = estimates.caution(xp, terms, self._stretches, self._escrowed)
+        caution = estimates.caution_of(xp, terms, self._stretches, self._escrowed)
         rows, level = xp.arange(count), estimates.third_level(xp, terms, self._stretches)
         first, work = self._measure(xp.tile(rows, 3), xp.concatenate([level - 2, level - 1, level]))
         trees, work = xp.split(first, 3, axis=1), work[-count:]
@@ -72,7 +72,7 @@ class _Refinement:
         best, error = xp.zeros((len(first), count)), xp.full((len(first), count), xp.inf)
         while True:
             found, doubt = estimates.extrapolate(
-                xp, take(terms, rows), caution[rows], level, *trees
+                xp, take(terms, rows), take(caution, rows), level, trees
             )
             found[0], doubt[0] = estimates.blend(
                 xp, (best[0, rows], error[0, rows]), (found[0], doubt[0]), tolerance[rows]

@@ -19,8 +19,8 @@ from equikern.workloads.binomial.tolerance.trees.grids import Grids
 from equikern.workloads.binomial.tolerance.trees.rows import Rows
 from equikern.workloads.binomial.tolerance.trees.terms import Terms
 
-_FASTEST_DRIFT = 0.3
-"""In nodes a step. Beyond this the parabola is narrower than a node, so its correction fades."""
+_FASTEST_DRIFT = 1.2
+"""In nodes a step. Beyond this the parabola spans little of a node, so its correction fades."""
 
 
 def sweep(
