@@ -1,77 +1,82 @@
 // Fills the row at the end of a stretch, just before any events there. Its host version,
 // crossing.py in workloads/binomial/tolerance/trees/, explains it. Change the two together.
 
-// Returns what a dividend takes from each spot.
-FUNCTION vector fall_of(Terms terms, Date date, vector spot) {
-    return terms.escrowed ? (vector)date.dividend : vector_min((vector)date.dividend, spot);
-}
-
-FUNCTION int exercises_before_dividends(Terms terms) { return terms.american && terms.sign > 0; }
-
-// Writes the spots, and to the spare row what holding gains over exercise at each.
-FUNCTION void fill_gains(Terms terms, Tree tree, Stretch stretch, Grid grid, Row later,
-                         Scratch scratch) {
-    int expires = stretch.end == terms.expiry;
-    Interpolation how = {{0}, {0}, 0, 0, 0, 0};
-    if (!expires) how = interpolation_of(later, 2 + 2 * tree.largest_delta);
-    FOR_EACH_VECTOR(node, 0, grid.nodes) {
-        vector spot = vector_exp_in_range(grid.lowest + (lane_numbers() + (double)node) * grid.gap);
-        vector fall = fall_of(terms, stretch.date, spot);
-        vector after = terms.escrowed ? spot : spot - fall;
-        vector held =
-            expires ? terms.sign * (terms.strike - after) : interpolate(later, &how, after);
-        STORE_VECTOR(scratch.spots + node, spot);
-        STORE_VECTOR(scratch.spare + node, exercises_before_dividends(terms) ? held - fall : held);
-    }
-}
-
-// Turns the gains into time values.
-FUNCTION void fill_values(Terms terms, Date date, Grid grid, Scratch scratch) {
-    int before = exercises_before_dividends(terms);
-    int chooses = date.exercisable || (before && date.dividend > 0);
-    FOR_EACH_VECTOR(node, 0, grid.nodes) {
-        vector value = LOAD_VECTOR(scratch.spare + node);
-        if (chooses) value = positive_part(scratch.spare, grid.nodes, node);
-        if (!before) value -= terms.sign * fall_of(terms, date, LOAD_VECTOR(scratch.spots + node));
-        STORE_VECTOR(scratch.values + node, value);
-    }
-}
-
-// The kink at the spot that equals the dividend, below which the value is flat.
 typedef struct {
-    Cubic above;      // the value less that flat one, at the first node above the kink
-    double distance;  // from the kink to that node
-    int node;         // that node, or 0 if there is nothing to correct
-} Floor;
+    Date date;
+    Row later;  // the row just after the events, unless the option `expires`
+    Interpolation how;
+    int expires;
+    int before;   // whether exercise comes before the dividend
+    int chooses;  // whether the holder may exercise here in a way that leaves a kink
+} Crossing;
 
-FUNCTION Floor floor_at(Terms terms, double dividend, Grid grid, Scratch scratch) {
-    Floor found = {{0, 0, 0, 0}, 0, 0};
-    if (terms.escrowed || dividend <= scratch.spots[0]) return found;
-    if (exercises_before_dividends(terms) && dividend > terms.strike) return found;
-    double position = (log(dividend) - grid.lowest) / grid.gap;
-    if (position < CLEARANCE || position >= grid.nodes - 1 - CLEARANCE) return found;
-    int below = (int)position;
-    GLOBAL const double *values = scratch.values + below, *spots = scratch.spots + below;
-    double rises[4];
-    for (int k = 0; k < 4; k++)
-        rises[k] = (values[k + 1] - values[0]) + terms.sign * (spots[k + 1] - spots[0]);
-    double before = 4 * (rises[0] + rises[2]) - 6 * rises[1] - rises[3];
-    found.above = cubic_through(before, rises[0], rises[1], rises[2]);
-    found.node = below + 1;
-    found.distance = found.node - position;
-    return found;
+FUNCTION Crossing crossing_at(Terms terms, Tree tree, Stretch stretch, Row later) {
+    Crossing c = {stretch.date, later, {{0}, {0}, 0, 0, 0, 0}, stretch.end == terms.expiry, 0, 0};
+    if (!c.expires) c.how = interpolation_of(later, 2 + 2 * tree.largest_delta);
+    c.before = terms.american && terms.sign > 0;
+    c.chooses = c.date.exercisable || (c.before && c.date.dividend > 0);
+    return c;
 }
 
-// `later` is the row just after the events. It is not read at expiry.
+// Returns what the dividend takes from each spot.
+FUNCTION vector fall_of(Terms terms, const Crossing *c, vector spot) {
+    return terms.escrowed ? (vector)c->date.dividend : vector_min((vector)c->date.dividend, spot);
+}
+
+// Returns what holding gains over exercise.
+FUNCTION vector gain_at(Terms terms, const Crossing *c, vector spot) {
+    vector fall = fall_of(terms, c, spot), after = terms.escrowed ? spot : spot - fall;
+    vector held = terms.sign * (terms.strike - after);
+    if (!c->expires) held = interpolate(c->later, &c->how, after);
+    return c->before ? held - fall : held;
+}
+
+// Returns the time value if the option is exercised.
+FUNCTION vector exercise_at(Terms terms, const Crossing *c, vector spot) {
+    return c->before ? (vector)0 : -terms.sign * fall_of(terms, c, spot);
+}
+
+FUNCTION Ruin ruin_at(Terms terms, const Crossing *c, Grid grid) {
+    Ruin ruin = {{0}, -1};
+    double dividend = c->date.dividend;
+    if (terms.escrowed || dividend == 0 || (c->before && dividend > terms.strike)) return ruin;
+    double position = (log(dividend) - grid.lowest) / grid.gap;
+    if (position < CLEARANCE || position >= grid.nodes - CLEARANCE - RUIN_NODES) return ruin;
+    ruin.first = (int)position;
+
+    double places[RUIN_SAMPLES], values[RUIN_SAMPLES];
+    place_samples(position - ruin.first, places);
+    for (int sample = 0; sample < RUIN_SAMPLES; sample += LANES) {
+        vector node = (vector)0;
+        for (int lane = 0; lane < LANES; lane++) LANE(node, lane) = places[sample + lane];
+        vector spot = vector_exp_in_range(grid.lowest + (node + (double)ruin.first) * grid.gap);
+        vector gain = gain_at(terms, c, spot);
+        vector value = (c->chooses ? vector_max(gain, (vector)0) : gain) +
+                       exercise_at(terms, c, spot) + terms.sign * spot;
+        for (int lane = 0; lane < LANES; lane++) values[sample + lane] = LANE(value, lane);
+    }
+    weigh_samples(position - ruin.first, places, values, ruin.amounts);
+    return ruin;
+}
+
+// `later` lies in `scratch.values`, which the new row replaces.
 FUNCTION void cross_date(Terms terms, Tree tree, Stretch stretch, Grid grid, Row later,
                          Scratch scratch) {
-    fill_gains(terms, tree, stretch, grid, later, scratch);
+    Crossing c = crossing_at(terms, tree, stretch, later);
+    Ruin ruin = ruin_at(terms, &c, grid);
+    FOR_EACH_VECTOR(node, 0, grid.nodes) {
+        vector spot = vector_exp_in_range(grid.lowest + (lane_numbers() + (double)node) * grid.gap);
+        STORE_VECTOR(scratch.spots + node, spot);
+        STORE_VECTOR(scratch.spare + node, gain_at(terms, &c, spot));
+    }
     TEAM_BARRIER();
-    fill_values(terms, stretch.date, grid, scratch);
+    FOR_EACH_VECTOR(node, 0, grid.nodes) {
+        vector gain = LOAD_VECTOR(scratch.spare + node), spot = LOAD_VECTOR(scratch.spots + node);
+        if (c.chooses) gain = positive_part(scratch.spare, grid.nodes, node);
+        STORE_VECTOR(scratch.values + node, gain + exercise_at(terms, &c, spot));
+    }
     TEAM_BARRIER();
-    Floor kink = floor_at(terms, stretch.date.dividend, grid, scratch);
-    TEAM_BARRIER();
-    for (int k = MEMBER; k < (kink.node ? 3 : 0); k += TEAM_SIZE)
-        scratch.values[kink.node + k] += correction(kink.above, kink.distance, k);
+    for (int k = MEMBER; k < (ruin.first < 0 ? 0 : RUIN_NODES); k += TEAM_SIZE)
+        scratch.values[ruin.first + k] += ruin.amounts[k];
     TEAM_BARRIER();
 }

@@ -12,6 +12,8 @@
 #define BLURRED_SPACINGS 100
 #define LEAST_THIRD_LEVEL 4
 #define STEPS_PER_VARIANCE 100
+#define RESOLVED_DRIFT 0.05
+#define NEGLIGIBLE_LAYER 1e-6
 #define MOST_THIRD_STEPS (1 << 14)
 
 typedef struct {
@@ -23,9 +25,18 @@ typedef struct {
     int returns_to_boundary;
 } Caution;
 
+FUNCTION double squared_drift(Terms terms, int level) {
+    double step = terms.expiry / (BASE_STEPS << level);
+    return squared(carry_of(terms)) * step / (3 * squared(terms.volatility) + 1e-300);
+}
+
 // `steps` are those of level 0.
-FUNCTION int third_level(Terms terms, int steps) {
-    double needed = STEPS_PER_VARIANCE * squared(terms.volatility) * terms.expiry;
+FUNCTION int third_level(Terms terms, int steps, int returns_to_boundary) {
+    double volatility = terms.volatility, carry = carry_of(terms);
+    double needed = STEPS_PER_VARIANCE * squared(volatility) * terms.expiry;
+    if (returns_to_boundary && terms.sign < 0 && carry > 0 &&
+        volatility * squared(volatility) > NEGLIGIBLE_LAYER * squared(carry) * sqrt(terms.expiry))
+        needed = larger(needed, BASE_STEPS * squared_drift(terms, 0) / squared(RESOLVED_DRIFT));
     int level = LEAST_THIRD_LEVEL;
     while ((BASE_STEPS << level) < needed && (steps << level) < MOST_THIRD_STEPS) level++;
     return level;
@@ -41,11 +52,6 @@ FUNCTION double caution_factor(Terms terms) {
         taken += pass_events(terms, &left, time).dividend * exp(fall);
     }
     return 1 + (MOST_CAUTION - 1) * within(2 * taken / larger(terms.spot, 1e-300) - 1, 0, 1);
-}
-
-FUNCTION double squared_drift(Terms terms, int level) {
-    double step = terms.expiry / (BASE_STEPS << level);
-    return squared(carry_of(terms)) * step / (3 * squared(terms.volatility) + 1e-300);
 }
 
 FUNCTION double timing_error(Terms terms, int level) {

@@ -15,7 +15,7 @@ from equikern.core.pace import Pace
 
 _FILES = (
     *("team.h", "terms.h", "stretches.h", "grids.h", "rows.h", "kinks.h", "sweep.h"),
-    *("crossing.h", "rollback.h", "estimates.h", "refine.cl"),
+    *("ruin.h", "crossing.h", "rollback.h", "estimates.h", "refine.cl"),
 )
 _SIMD_LANES = 8
 _NODE_MULTIPLE = 8

@@ -47,7 +47,7 @@ KERNEL plan_trees(REQUEST_ARGUMENTS, STATE_ARGUMENTS) {
             dated |= stretch.from_date;
             work += stretch.steps * smaller(nodes, BASE_NODES);
         }
-        int level = third_level(terms, steps);
+        int level = third_level(terms, steps, terms.has_boundary && dated);
         levels[row] = (uchar)level;
         costs[row] = cost_of(work * exp2(1.5 * level));
         GLOBAL Progress *own = progress + row;

@@ -9,6 +9,7 @@ from equikern.core.devices import Array
 from equikern.workloads.binomial.tolerance.trees import kinks
 from equikern.workloads.binomial.tolerance.trees.grids import Grids
 from equikern.workloads.binomial.tolerance.trees.rows import Rows, interpolate
+from equikern.workloads.binomial.tolerance.trees.ruin import RUIN_NODES, ruin_corrections
 from equikern.workloads.binomial.tolerance.trees.stretches import Stretches
 from equikern.workloads.binomial.tolerance.trees.terms import Terms
 
@@ -17,50 +18,62 @@ class Crossing:
     """Fills the rows at the end of a stretch, just before any events there."""
 
     def __init__(
-        self, xp: Any, terms: Terms, grids: Grids, stretches: Stretches, escrowed: bool
+        self,
+        xp: Any,
+        terms: Terms,
+        stretches: Stretches,
+        later: Rows | None,
+        steepest: Array,
+        escrowed: bool,
     ) -> None:
-        self._xp, self._terms, self._stretches, self._escrowed = xp, terms, stretches, escrowed
-        ends = xp.cumsum(grids.nodes)
-        indices = xp.arange(int(ends[-1]))
-        self.row = row = xp.searchsorted(ends, indices, side="right")
-        self._rows = rows = Rows(None, ends - grids.nodes, grids.nodes, grids.lowest, grids.gap)
-        node = indices - rows.first[row]
-        self._spots = xp.exp(rows.lowest[row] + node * rows.gap[row])
-        self._clear = (node >= kinks.CLEARANCE) & (node < rows.nodes[row] - kinks.CLEARANCE)
-
-    def cross(self, later: Rows | None, steepest: Array) -> Rows:
         """`later` are the rows just after the events, or None at expiry."""
-        xp, terms, row, spots = self._xp, self._terms, self.row, self._spots
-        sign, dividend = terms.sign[row], self._stretches.dividend[row]
-        fall = dividend if self._escrowed else xp.minimum(dividend, spots)
-        after = spots if self._escrowed else spots - fall
-        if later is None:
-            held = sign * (terms.strike[row] - after)
-        else:
-            held = interpolate(xp, later, row, after, steepest[row])
-
+        self._xp, self._terms, self._dividend = xp, terms, stretches.dividend
+        self._later, self._steepest, self._escrowed = later, steepest, escrowed
         # An American call is exercised before a dividend, and any other option after it.
-        before = terms.american & (terms.sign > 0)
-        exercise = xp.where(before[row], 0.0, -sign * fall)
-        gain = held - xp.where(before[row], fall, 0.0)
-        chooses = (self._stretches.exercisable | (before & (self._stretches.dividend > 0)))[row]
-        values = xp.where(chooses, kinks.positive_part(xp, gain, self._clear & chooses), gain)
-        values += exercise
-        if not self._escrowed:
-            self._correct_at_dividend(values, before)
-        return self._rows._replace(values=values)
+        self._before = terms.american & (terms.sign > 0)
+        self._chooses = stretches.exercisable | (self._before & (stretches.dividend > 0))
 
-    def _correct_at_dividend(self, values: Array, before: Array) -> None:
-        """Correct the kink at the spot that equals the dividend, below which the value is flat."""
-        xp, terms, rows, spots = self._xp, self._terms, self._rows, self._spots
-        dividend = self._stretches.dividend
-        position = (xp.log(xp.maximum(dividend, 1e-300)) - rows.lowest) / rows.gap
-        inside = (position >= kinks.CLEARANCE) & (position < rows.nodes - 1 - kinks.CLEARANCE)
-        own = xp.flatnonzero(inside & ~(before & (dividend > terms.strike)))
-        below = xp.floor(position[own])
-        at, sign = rows.first[own] + below.astype(int), terms.sign[own]
-        rises = [
-            (values[at + k] - values[at]) + sign * (spots[at + k] - spots[at]) for k in range(1, 5)
-        ]
-        for k, amount in enumerate(kinks.corrections_above(rises, below + 1 - position[own]), 1):
-            values[at + k] += amount
+    def fill(self, grids: Grids) -> tuple[Rows, Array]:
+        """Return the new rows, and the row of each of their nodes."""
+        xp, ends = self._xp, self._xp.cumsum(grids.nodes)
+        indices, first = xp.arange(int(ends[-1])), ends - grids.nodes
+        row = xp.searchsorted(ends, indices, side="right")
+        node, chooses = indices - first[row], self._chooses[row]
+        gain, exercise = self._choice(row, xp.exp(grids.lowest[row] + node * grids.gap[row]))
+        clear = chooses & (node >= kinks.CLEARANCE) & (node < grids.nodes[row] - kinks.CLEARANCE)
+        values = xp.where(chooses, kinks.positive_part(xp, gain, clear), gain) + exercise
+        rows = Rows(values, first, grids.nodes, grids.lowest, grids.gap)
+        if not self._escrowed:
+            self._correct_for_ruin(rows)
+        return rows, row
+
+    def _choice(self, row: Array, spot: Array) -> tuple[Array, Array]:
+        """Return what holding gains over exercise, and the time value if exercised."""
+        xp, sign, before = self._xp, self._terms.sign[row], self._before[row]
+        fall = self._dividend[row] if self._escrowed else xp.minimum(self._dividend[row], spot)
+        after = spot if self._escrowed else spot - fall
+        if self._later is None:
+            held = sign * (self._terms.strike[row] - after)
+        else:
+            held = interpolate(xp, self._later, row, after, self._steepest[row])
+        return held - xp.where(before, fall, 0.0), xp.where(before, 0.0, -sign * fall)
+
+    def _correct_for_ruin(self, rows: Rows) -> None:
+        xp, terms = self._xp, self._terms
+        position = (xp.log(xp.maximum(self._dividend, 1e-300)) - rows.lowest) / rows.gap
+        highest = rows.nodes - kinks.CLEARANCE - RUIN_NODES
+        # A call that is exercised there, before the dividend, has no such kink.
+        hidden = self._before & (self._dividend > terms.strike)
+        own = xp.flatnonzero((position >= kinks.CLEARANCE) & (position < highest) & ~hidden)
+        if not own.size:
+            return
+        first = xp.floor(position[own])
+
+        def value_at(places: Array) -> Array:
+            spot = xp.exp(rows.lowest[own] + (places + first) * rows.gap[own])
+            gain, exercise = self._choice(own, spot)
+            gain = xp.where(self._chooses[own], xp.maximum(gain, 0.0), gain)
+            return gain + exercise + terms.sign[own] * spot
+
+        for node, amount in enumerate(ruin_corrections(xp, position[own] - first, value_at)):
+            rows.values[rows.first[own] + first.astype(int) + node] += amount

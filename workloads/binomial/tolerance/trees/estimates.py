@@ -37,8 +37,13 @@ _LEAST_THIRD_LEVEL = 4
 """Trees under level 2 have so few steps between dates that their changes say little."""
 _STEPS_PER_VARIANCE = 100
 """This many steps for each unit of volatility**2 * expiry keep neighbouring spots within 20%."""
+_RESOLVED_DRIFT = 0.05
+"""Under this many nodes a step, the error of a put that returns to its boundary falls steadily."""
+_NEGLIGIBLE_LAYER = 1e-6
+"""The layer beside that boundary is worth under a tenth of the strike times volatility**3 /
+(carry**2 * sqrt(expiry)). Where that ratio is less than this, the layer need not be resolved."""
 _MOST_THIRD_STEPS = 2**14
-"""The volatility alone never takes the third tree beyond this, so that the first round is short."""
+"""Neither need doubles a third tree that has this many steps, so that the first round is short."""
 
 
 class Caution(NamedTuple):
@@ -54,7 +59,11 @@ def third_level(xp: Any, terms: Terms, stretches: Stretches) -> Array:
 
     It depends on neither the spot nor the strike, so that it never changes along a ladder.
     """
-    needed = _STEPS_PER_VARIANCE * terms.volatility**2 * terms.expiry
+    volatility, expiry, carry = terms.volatility, terms.expiry, terms.carry
+    returns = terms.has_boundary & stretches.from_date.any(axis=1) & (terms.sign < 0) & (carry > 0)
+    returns &= volatility**3 > _NEGLIGIBLE_LAYER * carry**2 * xp.sqrt(expiry)
+    for_layer = xp.where(returns, BASE_STEPS * _squared_drift(terms, 0) / _RESOLVED_DRIFT**2, 0.0)
+    needed = xp.maximum(_STEPS_PER_VARIANCE * volatility**2 * expiry, for_layer)
     level, steps = xp.full(len(needed), _LEAST_THIRD_LEVEL), stretches.steps.sum(axis=1)
     while (more := (BASE_STEPS << level < needed) & (steps << level < _MOST_THIRD_STEPS)).any():
         level += more

@@ -33,15 +33,6 @@ def positive_part(xp: Any, values: Array, clear: Array) -> Array:
     return result
 
 
-def corrections_above(values: Sequence[Array], distance: Array) -> tuple[Array, Array, Array]:
-    """Return the corrections for a function that is 0 up to a known kink.
-
-    `values` are those of the four nodes above the kink, of which the first is `distance` from it.
-    """
-    before = 4 * (values[0] + values[2]) - 6 * values[1] - values[3]
-    return _corrections(_cubic([before, *values[:3]]), distance)
-
-
 def _cubic(values: Sequence[Array]) -> tuple[Array, Array, Array, Array]:
     """Return the value and derivatives at node 0 of the cubic through nodes -1 to 2."""
     before, value, after, beyond = values

@@ -54,11 +54,11 @@ def roll_back(
         own, grid = take(terms, trees), take(grids, (trees, index))
         stretch = take(stretches, (trees, index))
         held_apart = escrow[trees, index] * growth[trees, index]
-        crossing = Crossing(xp, own, grid, stretch, escrowed)
         if later is not None:
             later = Rows(later.values, *(column[place[trees]] for column in later[1:]))
-        rows = crossing.cross(later, 2 + 2 * largest_delta[trees])
-        later = sweep(xp, own, grid, rows, crossing.row, held_apart, stretch.from_date)
+        steepest = 2 + 2 * largest_delta[trees]
+        rows, row = Crossing(xp, own, stretch, later, steepest, escrowed).fill(grid)
+        later = sweep(xp, own, grid, rows, row, held_apart, stretch.from_date)
         place[trees] = xp.arange(len(trees))
         if (ended := xp.flatnonzero(counts[trees] == index + 1)).size:
             rows = Rows(later.values, *(column[ended] for column in later[1:]))
