@@ -36,34 +36,35 @@ FUNCTION vector exercise_at(Terms terms, const Crossing *c, vector spot) {
     return c->before ? (vector)0 : -terms.sign * fall_of(terms, c, spot);
 }
 
-FUNCTION Ruin ruin_at(Terms terms, const Crossing *c, Grid grid) {
-    Ruin ruin = {{0}, -1};
+// Sets the `amounts` to add to RUIN_NODES nodes, and returns the first of those, or -1 for none.
+FUNCTION int ruin_corrections(Terms terms, const Crossing *c, Grid grid, double *amounts) {
     double dividend = c->date.dividend;
-    if (terms.escrowed || dividend == 0 || (c->before && dividend > terms.strike)) return ruin;
+    if (terms.escrowed || dividend == 0 || (c->before && dividend > terms.strike)) return -1;
     double position = (log(dividend) - grid.lowest) / grid.gap;
-    if (position < CLEARANCE || position >= grid.nodes - CLEARANCE - RUIN_NODES) return ruin;
-    ruin.first = (int)position;
+    if (position < CLEARANCE || position >= grid.nodes - CLEARANCE - RUIN_NODES) return -1;
+    int first = (int)position;
 
     double places[RUIN_SAMPLES], values[RUIN_SAMPLES];
-    place_samples(position - ruin.first, places);
+    place_samples(position - first, places);
     for (int sample = 0; sample < RUIN_SAMPLES; sample += LANES) {
         vector node = (vector)0;
         for (int lane = 0; lane < LANES; lane++) LANE(node, lane) = places[sample + lane];
-        vector spot = vector_exp_in_range(grid.lowest + (node + (double)ruin.first) * grid.gap);
+        vector spot = vector_exp_in_range(grid.lowest + (node + (double)first) * grid.gap);
         vector gain = gain_at(terms, c, spot);
         vector value = (c->chooses ? vector_max(gain, (vector)0) : gain) +
                        exercise_at(terms, c, spot) + terms.sign * spot;
         for (int lane = 0; lane < LANES; lane++) values[sample + lane] = LANE(value, lane);
     }
-    weigh_samples(position - ruin.first, places, values, ruin.amounts);
-    return ruin;
+    weigh_samples(position - first, places, values, amounts);
+    return first;
 }
 
 // `later` lies in `scratch.values`, which the new row replaces.
 FUNCTION void cross_date(Terms terms, Tree tree, Stretch stretch, Grid grid, Row later,
                          Scratch scratch) {
     Crossing c = crossing_at(terms, tree, stretch, later);
-    Ruin ruin = ruin_at(terms, &c, grid);
+    double amounts[RUIN_NODES];
+    int first = ruin_corrections(terms, &c, grid, amounts);
     FOR_EACH_VECTOR(node, 0, grid.nodes) {
         vector spot = vector_exp_in_range(grid.lowest + (lane_numbers() + (double)node) * grid.gap);
         STORE_VECTOR(scratch.spots + node, spot);
@@ -76,7 +77,7 @@ FUNCTION void cross_date(Terms terms, Tree tree, Stretch stretch, Grid grid, Row
         STORE_VECTOR(scratch.values + node, gain + exercise_at(terms, &c, spot));
     }
     TEAM_BARRIER();
-    for (int k = MEMBER; k < (ruin.first < 0 ? 0 : RUIN_NODES); k += TEAM_SIZE)
-        scratch.values[ruin.first + k] += ruin.amounts[k];
+    for (int k = MEMBER; k < (first < 0 ? 0 : RUIN_NODES); k += TEAM_SIZE)
+        scratch.values[first + k] += amounts[k];
     TEAM_BARRIER();
 }

@@ -7,11 +7,6 @@
 #define JOINING_NODE 3
 #define SHARING_NODES 5
 
-typedef struct {
-    double amounts[RUIN_NODES];  // what to add to each node
-    int first;                   // the last node whose spot is under the dividend, or -1
-} Ruin;
-
 // Returns a point of Gauss and Legendre's rule on (0, 1), or its weight.
 FUNCTION double gauss(int index, int weight) {
     const double lower_half[2][GAUSS_POINTS / 2] = {
