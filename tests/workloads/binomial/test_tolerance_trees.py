@@ -183,6 +183,29 @@ def test_many_exercise_dates_approach_the_american_in_proportion(fastest):
     assert abs(2 * full - half - american) < 3e-5
 
 
+def test_dates_too_close_to_resolve_count_as_one(fastest):
+    def value(spots):
+        return np.maximum(black_scholes(-1, spots, 0.6, 0.2), 100 - spots)
+
+    terms = PUT | {"exercise": "bermudan", "exercise_times": 0.4 + 1e-9 * np.arange(100)}
+    assert_within_tolerance(terms, discounted_mean(value, 0.4, 0.2), fastest)
+
+
+def test_a_dividend_may_land_on_a_boundary_with_a_thin_layer(fastest):
+    """Coarse trees can agree on a wrong price here. Exercise before the ex-date never pays."""
+    terms = PUT | {"spot": 100.976, "expiry": 4.066, "rate": 0.1426, "dividend_yield": 0.0162}
+    terms |= {"volatility": 0.018, "dividends": [(1.359, 20.2)], "dividend_model": "escrowed"}
+
+    def value(risky):
+        later = terms | {"spot": risky, "expiry": 4.066 - 1.359, "dividends": []}
+        return ek.price(**later, tolerance=1e-6, backend=fastest)
+
+    carry = 0.1426 - 0.0162
+    risky = 100.976 - 20.2 * math.exp(-carry * 1.359)
+    true = discounted_mean(value, 1.359, 0.018, risky, carry) * math.exp(-0.0162 * 1.359)
+    assert_within_tolerance(terms, true, fastest)
+
+
 @pytest.mark.parametrize("term", ["spot", "strike"])
 def test_no_butterfly_is_negative(fastest, term):
     """The tolerance is such that half of the ladder needs a fourth tree."""

@@ -3,6 +3,7 @@
 
 #define CLEARANCE 4
 #define NEWTON_STEPS 3
+#define LEAST_SLOPE_SHARE (1.0 / 16)
 
 // A cubic's value and derivatives at some point.
 typedef struct {
@@ -52,7 +53,9 @@ FUNCTION double corrections_at(GLOBAL const double *gains, int nodes, int node) 
                 Cubic there = moved(cubic, -distance);
                 distance = within(distance + there.value / larger(there.slope, 1e-200), 0, 1);
             }
-            sum += correction(cubic, distance, k);
+            double rise = larger(gains[at + away] - before, 1e-200);
+            double share = (before - gains[at - 2 * away]) / rise;
+            sum += within(share / LEAST_SLOPE_SHARE, 0, 1) * correction(cubic, distance, k);
         }
     }
     return sum;

@@ -16,6 +16,9 @@ from equikern.core.devices import Array
 CLEARANCE = 4
 """A kink within this many nodes of a row's end is left alone. The window makes it negligible."""
 _NEWTON_STEPS = 3
+_LEAST_SLOPE_SHARE = 1 / 16
+"""The correction fades if the rise to the last exercised node is under this share of the rise over
+the next two. The values are then those of a kink that a date just after has already corrected."""
 
 
 def positive_part(xp: Any, values: Array, clear: Array) -> Array:
@@ -28,8 +31,10 @@ def positive_part(xp: Any, values: Array, clear: Array) -> Array:
         for _ in range(_NEWTON_STEPS):
             value, slope, _ = _derivatives(cubic, -distance)
             distance = xp.clip(distance + value / xp.maximum(slope, 1e-200), 0.0, 1.0)
+        share = (near[0] - values[at - 2 * away]) / xp.maximum(near[2] - near[0], 1e-200)
+        strength = xp.clip(share / _LEAST_SLOPE_SHARE, 0.0, 1.0)
         for k, amount in enumerate(_corrections(cubic, distance)):
-            result[at + k * away] += amount
+            result[at + k * away] += strength * amount
     return result
 
 
