@@ -72,6 +72,9 @@ class Scheme:
     premium: Quadrature
     premium_error: float
     """The most that those points have been seen to miss, as a share of rate + |yield|."""
+    least_ratio: float
+    """Its error is taken to be at least this share of the previous scheme's, since two schemes
+    that seem to agree better than that may do so by chance."""
     probes: np.ndarray
     """Each row turns the changes in income * depth at the nodes into the change in one price."""
     shares: np.ndarray
@@ -100,6 +103,7 @@ def scheme(level: int) -> Scheme:
         equation=equation,
         premium=premium,
         premium_error=8 / len(premium.wait) ** 6,
+        least_ratio=(0.0, 0.0, 1 / 64, 1 / 16)[min(level, 3)],
         probes=probes,
         shares=np.abs(probes).max(axis=0),
     )

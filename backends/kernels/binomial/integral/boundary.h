@@ -10,6 +10,7 @@ typedef struct {
 typedef struct {
     working depths[MAX_NODES];
     working by_volatility[MAX_NODES], by_rate[MAX_NODES];  // their derivatives, for Greeks
+    working error;  // what the last scheme itself suggested
 } Boundary;
 
 FUNCTION Market market_of(Puts puts) {
@@ -148,5 +149,8 @@ FUNCTION working solve_boundary(Market market, Scheme scheme, int previous_nodes
     }
     scalar uncancelled = (scalar)UNCANCELLED / scheme.nodes;
     FOR_EACH_NODE(k) moved += uncancelled * scheme.shares[k] * working_abs(changes[k]);
-    return moved + left + scheme.premium_error * (market.rate + working_abs(market.paid));
+    working credible = scheme.least_ratio * boundary->error;
+    working quadrature = scheme.premium_error * (market.rate + working_abs(market.paid));
+    boundary->error = moved + left + quadrature;
+    return working_select(credible > boundary->error, credible, boundary->error);
 }

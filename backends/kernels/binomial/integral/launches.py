@@ -41,7 +41,7 @@ class IntegralPricer:
 
     def value(self, request: ToleranceRequest) -> ToleranceResult:
         device, count, outputs = self._device, request.count, 7 if request.greeks else 2
-        saved, few = device.empty(count * stages.SAVED_NODES, _FLOAT64), count <= _FEW_ROWS
+        saved, few = device.empty(count * stages.SAVED_SIZE, _FLOAT64), count <= _FEW_ROWS
         given = (*self._terms(request, saved), count, np.float64(math.log(request.tolerance)))
         sizes = [count * outputs] if few else [count] * outputs
         found = buffers = [device.empty(size, _FLOAT64) for size in sizes]

@@ -3,7 +3,7 @@
 //
 // An option takes one lane. Each thread scans its own rows for the next LANES that are pending, so
 // the lanes stay full however few need these schemes. An option that needs finer ones stays
-// pending: its error is infinite, and its depths are in `saved`. No lane depends on another.
+// pending: its error is infinite, and its boundary is in `saved`. No lane depends on another.
 
 // A thread's rows come in runs of this many, which on a GPU keeps the loads coalesced.
 #define RUN (LANES == 1 ? 1 : 8 * LANES)
@@ -92,7 +92,8 @@ KERNEL refine(GLOBAL const uchar *call, GLOBAL const double *spot, GLOBAL const 
             LANE(options.dividend_yield, lane) = AT(dividend_yield, 5);
             LANE(options.volatility, lane) = AT(volatility, 6);
             UNROLLED for (int k = 0; k < PREVIOUS_NODES * (FIRST_LEVEL > 0); k++)
-                LANE(boundary.depths[k], lane) = saved[row * SAVED_NODES + k];
+                LANE(boundary.depths[k], lane) = saved[row * SAVED_SIZE + 1 + k];
+            LANE(boundary.error, lane) = FIRST_LEVEL ? saved[row * SAVED_SIZE] : 0;
             for (int k = 0; k < 5; k++)
                 LANE(greeks[k], lane) = GREEKS * FIRST_LEVEL > 0 ? outputs[k][row] : 0;
         }
@@ -140,8 +141,9 @@ KERNEL refine(GLOBAL const uchar *call, GLOBAL const double *spot, GLOBAL const 
             price[row] = LANE(prices, lane), error[row] = LANE(errors, lane);
             for (int k = 0; k < 5 * GREEKS; k++) outputs[k][row] = LANE(greeks[k], lane);
             if (!is_pending) continue;
+            saved[row * SAVED_SIZE] = LANE(boundary.error, lane);
             UNROLLED for (int k = 0; k < MAX_NODES * (END_LEVEL <= LAST_LEVEL); k++)
-                saved[row * SAVED_NODES + k] = LANE(boundary.depths[k], lane);
+                saved[row * SAVED_SIZE + 1 + k] = LANE(boundary.depths[k], lane);
         }
     }
 }

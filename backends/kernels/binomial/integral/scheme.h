@@ -18,7 +18,7 @@ enum { WAIT, ROOT_WAIT, PER_ROOT_WAIT, WEIGHT, BASIS };
 
 typedef struct {
     int nodes, equation_points, premium_points, earlier;
-    scalar premium_error;
+    scalar premium_error, least_ratio;
     GLOBAL const scalar *times, *root_times, *shares, *probes, *from_previous, *equation;
     GLOBAL const double *premium;  // Its first point is today, and is not one of `premium_points`.
 } Scheme;
@@ -27,8 +27,8 @@ FUNCTION Scheme scheme_at(GLOBAL const scalar *table, GLOBAL const double *premi
     Scheme scheme;
     scheme.nodes = (int)table[0], scheme.equation_points = (int)table[1];
     scheme.premium_points = (int)table[2], scheme.earlier = (int)table[3];
-    scheme.premium_error = table[4];
-    scheme.times = table + 5;
+    scheme.premium_error = table[4], scheme.least_ratio = table[5];
+    scheme.times = table + 6;
     scheme.root_times = scheme.times + WIDTH;
     scheme.shares = scheme.root_times + WIDTH;
     scheme.probes = scheme.shares + WIDTH;

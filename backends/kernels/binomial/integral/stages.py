@@ -39,8 +39,8 @@ class Stage(NamedTuple):
         return self.nodes <= _MAX_PADDED
 
 
-SAVED_NODES = NODES[4]
-"""The most depths that one stage passes to the next."""
+SAVED_SIZE = 1 + NODES[4]
+"""One stage passes an option's error estimate and its depths to the next."""
 _FINEST = Stage(range(5, len(NODES)), rare=True)
 ON_A_CPU = (Stage(range(3), first=True), Stage(range(3, 5)), _FINEST)
 ALONE_ON_A_CPU = (Stage(range(5), first=True), _FINEST)
@@ -69,7 +69,7 @@ def program(stage: Stage, lanes: int, greeks: bool) -> Program:
         "LAST_LEVEL": len(NODES) - 1,
         "PREVIOUS_NODES": NODES[max(stage.levels.start - 1, 0)],
         "MAX_NODES": stage.nodes,
-        "SAVED_NODES": SAVED_NODES,
+        "SAVED_SIZE": SAVED_SIZE,
         "PROBES": len(scheme(0).probes),
     }
     # Even and odd powers are summed side by side, so that neither waits for the other.

@@ -16,7 +16,10 @@ def packed(levels: Iterable[int], padded_to: int | None) -> tuple[np.ndarray, np
         width = padded_to or nodes
         sizes = nodes, len(points.equation.wait), len(points.premium.wait), points.earlier
         by_node = np.vstack([points.times, np.sqrt(points.times), points.shares, points.probes])
-        parts += [np.array([*sizes, points.premium_error]), _widened(by_node, width)]
+        parts += [
+            np.array([*sizes, points.premium_error, points.least_ratio]),
+            _widened(by_node, width),
+        ]
         parts += [_widened(_widened(points.from_previous, width).T, width).T]
         parts += [_points(points.equation, width).swapaxes(0, 1)]
         today = Quadrature(np.ones(1), np.zeros(1), np.eye(nodes)[-1:])

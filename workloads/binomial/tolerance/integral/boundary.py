@@ -34,6 +34,8 @@ class Boundary(NamedTuple):
     depths: Array
     error: Array
     """An estimate for the price at any spot. Most of it is the change since the previous scheme."""
+    own_error: Array
+    """What this scheme alone suggests, without the puts' fixed error."""
     shifts: Array
     """For Greeks, the depths' derivatives by the volatility and the rate: (nodes, 2, puts)."""
 
@@ -52,8 +54,10 @@ def first_guess(xp: Any, puts: Puts, times: Array) -> Array:
     return early / xp.sqrt(1 + times * (early / perpetual) ** 2)
 
 
-def solve_boundary(xp: Any, puts: Puts, scheme: Scheme, previous: Array, greeks: bool) -> Boundary:
-    """Solve on `scheme`, starting from the depths of the one before it."""
+def solve_boundary(
+    xp: Any, puts: Puts, scheme: Scheme, previous: Array, previous_error: Array, greeks: bool
+) -> Boundary:
+    """Solve on `scheme`, starting from the depths and the `own_error` of the one before it."""
     start, shares = product(scheme.from_previous, previous), scheme.shares[:, None]
     depths = xp.clip(start, MIN_DEPTH, MAX_DEPTH)
     least, most = xp.minimum(previous[0], DEPTH_AT_EXPIRY), MAX_EARLY_RISE * previous[0]
@@ -78,10 +82,11 @@ def solve_boundary(xp: Any, puts: Puts, scheme: Scheme, previous: Array, greeks:
     moved = xp.abs(product(scheme.probes, changes)).max(axis=0)
     moved += UNCANCELLED / len(depths) * total(shares * xp.abs(changes))
     quadrature = scheme.premium_error * (puts.rate + xp.abs(puts.dividend_yield))
-    error = moved + left + quadrature
+    own, credible = moved + left + quadrature, scheme.least_ratio * previous_error
+    error = xp.where(credible > own, credible, own)
     if greeks:
         error *= _magnification(xp, puts, depths[-1])
-    return Boundary(depths, error + puts.fixed_error, shifts)
+    return Boundary(depths, error + puts.fixed_error, own, shifts)
 
 
 def _magnification(xp: Any, puts: Puts, depth: Array) -> Array:

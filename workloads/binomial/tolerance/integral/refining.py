@@ -34,7 +34,7 @@ def value_by_integral(pricer: DevicePricer, request: ToleranceRequest) -> Tolera
     rows = xp.flatnonzero(columns["expiry"] > 0)
     puts = as_puts(xp, replace(request, **{name: each[rows] for name, each in columns.items()}))
     strike, results = columns["strike"][rows], xp.zeros((7 if greeks else 2, count))
-    depths = first_guess(xp, puts, xp.asarray(scheme(0).times))
+    depths, errors = first_guess(xp, puts, xp.asarray(scheme(0).times)), xp.zeros(rows.size)
     most_points = _POINTS_IN_CACHE if xp is np else _POINTS_ON_A_DEVICE
     for level in range(len(NODES)):
         if not rows.size:
@@ -44,8 +44,8 @@ def value_by_integral(pricer: DevicePricer, request: ToleranceRequest) -> Tolera
         for start in range(0, rows.size, size):
             part = slice(start, start + size)
             some, at = puts.take(part), rows[part]
-            boundary = solve_boundary(xp, some, points, depths[:, part], greeks)
-            finer[:, part], error = boundary.depths, boundary.error
+            boundary = solve_boundary(xp, some, points, depths[:, part], errors[part], greeks)
+            finer[:, part], error, errors[part], _ = boundary
             if level or greeks:
                 value = value_puts(xp, some, points, boundary, greeks)
                 if greeks:
@@ -55,7 +55,7 @@ def value_by_integral(pricer: DevicePricer, request: ToleranceRequest) -> Tolera
                 results[0, at], results[1, at] = option_price(xp, some, value), error * some.scale
                 pending[part] = ~(error <= some.tolerance) | (level == 0)
         rows, puts, strike = rows[pending], puts.take(pending), strike[pending]
-        depths = finer[:, pending]
+        depths, errors = finer[:, pending], errors[pending]
     sound = xp.isfinite(results).all(axis=0)
     price, error, *found = xp.where(sound, results, 0.0)
     return ToleranceResult(price, xp.where(sound, error, math.inf), found)
