@@ -68,11 +68,11 @@ def cpu_table(device, count):
         print(f"| {name} | {seconds * 1e6:.1f} | {ratios} |")
     alone = {
         "ours": one_at_a_time(some, device),
-        "QdFp": peer[0],
-        "QdFp with its objects built": lambda: peers.quantlib_qdfp(some, "accurateScheme")(),
+        "QdFp, recalculated": peer[0],
+        "QdFp, from new terms": lambda: peers.quantlib_qdfp(some, "accurateScheme")(),
     }
     times = race(alone, time.perf_counter, 7).items()
-    print("one option, µs:", ", ".join(f"{n} {t / peer[1] * 1e6:.0f}" for n, (t, _) in times))
+    print("one option, µs:", "; ".join(f"{n} {t / peer[1] * 1e6:.0f}" for n, (t, _) in times))
     print("MiB on the host beyond the result:", *(extra_memory(n * count, device) for n in (8, 32)))
 
 

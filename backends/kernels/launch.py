@@ -95,8 +95,8 @@ class Launcher:
 
     def launch(self, kernel: Kernel, groups: int, *arguments: object) -> None:
         """Queue `kernel`. Python integers among the arguments are passed as 32-bit ones."""
-        typed = tuple(np.int32(a) if isinstance(a, int) else a for a in arguments)
-        kernel.launch(self.geometry(kernel, groups), typed)
+        typed = [np.int32(a) if isinstance(a, int) else a for a in arguments]
+        kernel.launch(self.geometry(kernel, groups), tuple(typed))
 
     def launch_threads(self, kernel: Kernel, threads: int, *arguments: object) -> None:
         """Queue a kernel that has work for `threads` threads, and takes groups of any size."""

@@ -83,7 +83,7 @@ class KernelPricer:
         if job.tolerance is not None:
             # One GPU thread takes about as long over an option as the call itself does.
             seconds += 0.0 if capabilities.simd else job.rollbacks * _CALL_SECONDS
-            warm = job.plain and self._integral.is_warm()
+            warm = job.plain and self._integral.is_warm
             return Estimate(seconds, 0.0 if warm else _TOLERANCE_COMPILE_SECONDS)
         real = np.dtype(np.float64 if job.float64 else np.float32)
         warm = device.has_compiled(self._lattices[real].program)

@@ -71,7 +71,8 @@ def _price(
 ) -> Outcome | None:
     device, pricer = engine.device, DevicePricer(engine)
     with working_on(device), np.errstate(all="ignore"):
-        columns = {name: device.asarray(np.array([getattr(terms, name)])) for name in COLUMNS}
+        flags, numbers = device.asarray(np.array(terms[:2])), device.asarray(np.array(terms[2:8]))
+        columns = dict(zip(COLUMNS, (*flags[:, None], *numbers[:, None]), strict=True))
         if has_formula:
             terms = terms._replace(**columns, early=columns["american"])
             found = value_by_formula(pricer, terms, greeks=False)

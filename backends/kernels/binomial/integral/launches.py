@@ -18,7 +18,7 @@ _SIMD_LANES, _FEWEST_LANES = 16, 4
 """Several registers of options keep a core busy while each waits for its own last result. The
 narrower vector is for calls that do not fill it, and gives the same bits."""
 _FLOAT64 = np.dtype(np.float64)
-_VALUES = np.dtype([(name, _FLOAT64) for name in _COLUMNS])
+_VALUES = np.dtype((np.void, 8 * len(_COLUMNS)))
 _FEW_ROWS = 64
 """Up to this many, fetching all results after each stage is quicker than launching the next."""
 _MAX_SCRATCH_BYTES = 2**27
@@ -32,12 +32,9 @@ class IntegralPricer:
         self._launcher, self._device = launcher, launcher.device
         self._simd = capabilities.simd
         self._scratch_bytes = min(_MAX_SCRATCH_BYTES, capabilities.max_allocation)
+        self.is_warm = False
+        """Whether it has run, and so has a program compiled."""
         self._tables = functools.cache(self._upload_tables)
-
-    def is_warm(self) -> bool:
-        plans = map(self._plan, (1, _FEW_ROWS))
-        programs = (stages.program(each[0], lanes, False) for each, lanes in plans)
-        return any(map(self._device.has_compiled, programs))
 
     def value(self, request: ToleranceRequest) -> ToleranceResult:
         device, count, outputs = self._device, request.count, 7 if request.greeks else 2
@@ -52,9 +49,11 @@ class IntegralPricer:
                 break
             self._launch(stage, lanes, request, given, written)
             if few:
-                found = list(device.as_array(buffers[0]).reshape(outputs, count))
-                if found[1].max() < math.inf:
+                whole = device.as_array(buffers[0])
+                found = [whole[start : start + count] for start in range(0, whole.size, count)]
+                if math.inf not in found[1].tolist():
                     break
+        self.is_warm = True
         return ToleranceResult(found[0], found[1], found[2:])
 
     def _plan(self, count: int) -> tuple[tuple[Stage, ...], int]:
