@@ -73,7 +73,7 @@ FUNCTION void cross_date(Terms terms, Tree tree, Stretch stretch, Grid grid, Row
     TEAM_BARRIER();
     FOR_EACH_VECTOR(node, 0, grid.nodes) {
         vector gain = LOAD_VECTOR(scratch.spare + node), spot = LOAD_VECTOR(scratch.spots + node);
-        if (c.chooses) gain = positive_part(scratch.spare, grid.nodes, node);
+        if (c.chooses) gain = positive_part(scratch.spare, grid.nodes, node, later.sharp);
         STORE_VECTOR(scratch.values + node, gain + exercise_at(terms, &c, spot));
     }
     TEAM_BARRIER();

@@ -39,7 +39,7 @@ FUNCTION double correction(Cubic cubic, double distance, int node) {
 }
 
 // Returns the corrections to one node of max(gains, 0), from every change of sign near it.
-FUNCTION double corrections_at(GLOBAL const double *gains, int nodes, int node) {
+FUNCTION double corrections_at(GLOBAL const double *gains, int nodes, int node, int sharp) {
     double sum = 0;
     for (int away = 1; away >= -1; away -= 2) {
         for (int k = 0; k < 3; k++) {
@@ -54,7 +54,7 @@ FUNCTION double corrections_at(GLOBAL const double *gains, int nodes, int node) 
                 distance = within(distance + there.value / larger(there.slope, 1e-200), 0, 1);
             }
             double rise = larger(gains[at + away] - before, 1e-200);
-            double share = (before - gains[at - 2 * away]) / rise;
+            double share = sharp ? (before - gains[at - 2 * away]) / rise : 1;
             sum += within(share / LEAST_SLOPE_SHARE, 0, 1) * correction(cubic, distance, k);
         }
     }
@@ -62,7 +62,7 @@ FUNCTION double corrections_at(GLOBAL const double *gains, int nodes, int node) 
 }
 
 // Returns max(gains, 0) for the vector at `node`, corrected.
-FUNCTION vector positive_part(GLOBAL const double *gains, int nodes, int node) {
+FUNCTION vector positive_part(GLOBAL const double *gains, int nodes, int node, int sharp) {
     vector own = LOAD_VECTOR(gains + node), least = own, most = own;
 #pragma unroll
     for (int k = -3; k <= 3; k++) {
@@ -73,6 +73,6 @@ FUNCTION vector positive_part(GLOBAL const double *gains, int nodes, int node) {
     vector result = vector_max(own, (vector)0);
     if (any_lane((least <= 0.0) & (most > 0.0)))
         for (int lane = 0; lane < LANES; lane++)
-            LANE(result, lane) += corrections_at(gains, nodes, node + lane);
+            LANE(result, lane) += corrections_at(gains, nodes, node + lane, sharp);
     return result;
 }

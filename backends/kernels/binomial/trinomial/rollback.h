@@ -30,7 +30,7 @@ FUNCTION Outcome settle(Terms terms, Tree tree, Reading root) {
 FUNCTION Outcome roll_back(Terms planned, Terms terms, int level, Scratch scratch) {
     Tree tree = plant_tree(terms, level);
     Cursor cursor = at_expiry(planned);
-    Row row = {scratch.values, 0, 0, 0};
+    Row row = {scratch.values, 0, 0, 0, 0};
     double work = 0;
     do {
         Stretch stretch = next_stretch(terms, &cursor);

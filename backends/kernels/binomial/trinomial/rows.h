@@ -8,6 +8,7 @@ typedef struct {
     GLOBAL double *values;
     double lowest, gap;
     int nodes;
+    int sharp;  // whether its stretch was too short to smooth a kink over a node
 } Row;
 
 typedef struct {

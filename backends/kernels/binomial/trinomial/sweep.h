@@ -135,6 +135,7 @@ FUNCTION Row sweep(Terms terms, Grid grid, int from_date, Scratch *scratch) {
         scratch->values = written;
         TEAM_BARRIER();
     } while (--left > 0);
-    Row row = {scratch->values, grid.lowest - grid.steps * grid.drift, grid.gap, grid.nodes};
+    Row row = {scratch->values, grid.lowest - grid.steps * grid.drift, grid.gap, grid.nodes,
+               2 * grid.probability * grid.steps < 1};
     return row;
 }

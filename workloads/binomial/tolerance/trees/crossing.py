@@ -33,15 +33,16 @@ class Crossing:
         self._before = terms.american & (terms.sign > 0)
         self._chooses = stretches.exercisable | (self._before & (stretches.dividend > 0))
 
-    def fill(self, grids: Grids) -> tuple[Rows, Array]:
-        """Return the new rows, and the row of each of their nodes."""
+    def fill(self, grids: Grids, sharp: Array) -> tuple[Rows, Array]:
+        """Return the new rows, and the row of each node. `sharp` is as in `positive_part`."""
         xp, ends = self._xp, self._xp.cumsum(grids.nodes)
         indices, first = xp.arange(int(ends[-1])), ends - grids.nodes
         row = xp.searchsorted(ends, indices, side="right")
         node, chooses = indices - first[row], self._chooses[row]
         gain, exercise = self._choice(row, xp.exp(grids.lowest[row] + node * grids.gap[row]))
         clear = chooses & (node >= kinks.CLEARANCE) & (node < grids.nodes[row] - kinks.CLEARANCE)
-        values = xp.where(chooses, kinks.positive_part(xp, gain, clear), gain) + exercise
+        chosen = kinks.positive_part(xp, gain, clear, sharp[row])
+        values = xp.where(chooses, chosen, gain) + exercise
         rows = Rows(values, first, grids.nodes, grids.lowest, grids.gap)
         if not self._escrowed:
             self._correct_for_ruin(rows)

@@ -17,12 +17,15 @@ CLEARANCE = 4
 """A kink within this many nodes of a row's end is left alone. The window makes it negligible."""
 _NEWTON_STEPS = 3
 _LEAST_SLOPE_SHARE = 1 / 16
-"""The correction fades if the rise to the last exercised node is under this share of the rise over
-the next two. The values are then those of a kink that a date just after has already corrected."""
+"""Among sharp values, the correction fades if the rise to the last exercised node is under this
+share of that over the next two. The kink is then a later date's, and is already corrected."""
 
 
-def positive_part(xp: Any, values: Array, clear: Array) -> Array:
-    """Return max(values, 0), corrected at each change of sign whose positive node is `clear`."""
+def positive_part(xp: Any, values: Array, clear: Array, sharp: Array) -> Array:
+    """Return max(values, 0), corrected at each change of sign whose positive node is `clear`.
+
+    `sharp` marks the nodes whose later stretch was too short to smooth a kink over a node.
+    """
     positive, result = values > 0, xp.maximum(values, 0.0)
     for away in (1, -1):
         at = xp.flatnonzero(clear & positive & ~xp.roll(positive, away))
@@ -32,7 +35,7 @@ def positive_part(xp: Any, values: Array, clear: Array) -> Array:
             value, slope, _ = _derivatives(cubic, -distance)
             distance = xp.clip(distance + value / xp.maximum(slope, 1e-200), 0.0, 1.0)
         share = (near[0] - values[at - 2 * away]) / xp.maximum(near[2] - near[0], 1e-200)
-        strength = xp.clip(share / _LEAST_SLOPE_SHARE, 0.0, 1.0)
+        strength = xp.where(sharp[at], xp.clip(share / _LEAST_SLOPE_SHARE, 0.0, 1.0), 1.0)
         for k, amount in enumerate(_corrections(cubic, distance)):
             result[at + k * away] += strength * amount
     return result

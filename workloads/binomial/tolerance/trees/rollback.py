@@ -48,6 +48,7 @@ def roll_back(
     root, counts = xp.zeros((3, len(level))), (stretches.steps > 0).sum(axis=1)
     later: Rows | None = None
     place = xp.zeros(len(level), int)  # where each tree's row is in `later`
+    sharp = xp.zeros(len(level), bool)  # whether that row has spread by less than a node
     for index in range(int(counts.max())):
         trees = xp.flatnonzero(counts > index)
         trees = trees[xp.argsort(-grids.steps[trees, index])]
@@ -57,8 +58,9 @@ def roll_back(
         if later is not None:
             later = Rows(later.values, *(column[place[trees]] for column in later[1:]))
         steepest = 2 + 2 * largest_delta[trees]
-        rows, row = Crossing(xp, own, stretch, later, steepest, escrowed).fill(grid)
+        rows, row = Crossing(xp, own, stretch, later, steepest, escrowed).fill(grid, sharp[trees])
         later = sweep(xp, own, grid, rows, row, held_apart, stretch.from_date)
+        sharp[trees] = 2 * grid.probability * grid.steps < 1
         place[trees] = xp.arange(len(trees))
         if (ended := xp.flatnonzero(counts[trees] == index + 1)).size:
             rows = Rows(later.values, *(column[ended] for column in later[1:]))
