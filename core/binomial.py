@@ -45,7 +45,7 @@ class PricingJob(Job):
     plain: bool = True
     """False where most options may need `sweep`, as with events or a tree other than crr."""
     tolerance: float | None = None
-    """If set, the options are priced to this tolerance, which takes about as long as `steps`."""
+    """If set, the options are priced to it, and `steps` and `rollbacks` only measure the work."""
 
 
 @dataclass(frozen=True, kw_only=True)

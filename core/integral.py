@@ -2,7 +2,7 @@
 
 Time is measured in horizons, from 0 at expiry to 1. The exercise boundary is held as its depth
 below its limit at expiry, in standard deviations, which is a polynomial in the cube root of the
-time. docs/tolerance.md explains the method.
+time. docs/tolerance-method.md explains the method.
 """
 
 import functools

@@ -78,6 +78,14 @@ class Launcher:
             return self
         return Launcher(self.device, self._capabilities, options, threads)
 
+    def capped(self, threads: int) -> "Launcher":
+        """Return a launcher whose groups have at most `threads`, whatever the options ask for."""
+        if self.group_size <= threads:
+            return self
+        return Launcher(
+            self.device, self._capabilities, replace(self._options, work_group=(threads,))
+        )
+
     def narrowed(self, threads: int) -> "Launcher":
         """Return a launcher whose grid is cut down to `threads`, if the options ask for more."""
         if not self._grid or math.prod(self._grid) <= self.groups_for(threads):

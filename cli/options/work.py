@@ -16,6 +16,7 @@ from equikern.workloads.binomial.greeks import GREEKS
 from equikern.workloads.binomial.implied import IMPLIED, Status
 from equikern.workloads.binomial.inputs.settings import Settings
 from equikern.workloads.binomial.request import PRICE, Request
+from equikern.workloads.binomial.tolerance.misses import ROWS_NAMED
 from equikern.workloads.binomial.valuation import InaccurateRows
 from equikern.workloads.chains.checks import CHOICES, CONTRACT, settings_of
 from equikern.workloads.chains.reader import ChainRows
@@ -110,6 +111,8 @@ class Work:
             old = self._inaccurate.setdefault(found.key, new)
             worst = max(old, new, key=lambda each: each[0].severity)
             worst[0].count = found.count + old[0].count * (old is not new)
+            if self._tolerance:  # the message then holds for the rows of every batch
+                worst = worst[0], sorted({*old[1], *new[1]}, key=int)[:ROWS_NAMED]
             self._inaccurate[found.key] = worst
 
     def _note_times(self, arguments: Mapping[str, np.ndarray]) -> None:

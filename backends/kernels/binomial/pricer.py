@@ -42,6 +42,7 @@ _CACHED_CONSTANTS = 64
 _COMPILE_SECONDS = 0.1
 """The time to compile with the driver's cache warm, as it is on all but the first run."""
 _TOLERANCE_COMPILE_SECONDS = 0.2
+"""Likewise for pricing to a tolerance, which takes several programs."""
 _CALL_SECONDS = 5e-4
 _ROW_SECONDS = 1e-8
 _NODES_PER_SECOND = {"cpu": 6e9, "gpu": 2e10}

@@ -142,7 +142,11 @@ def test_no_bit_depends_on_the_batch_or_the_geometry(device):
     for rows in (np.s_[:1], np.s_[7:40], np.s_[::-3]):
         part = ek.greeks(**convert_arrays(terms, lambda column, rows=rows: column[rows]))
         np.testing.assert_array_equal(part, whole[:, rows])
-    for options in ({"work_group": 3, "threads": 5}, {"chunk": 70}):
+    for options in (
+        {"work_group": 3, "threads": 5},
+        {"work_group": 256 if "gpu" in device or "cuda" in device else 1024},
+        {"chunk": 70},
+    ):
         with ek.use(**options):
             np.testing.assert_array_equal(ek.price(**terms), whole[0])
 

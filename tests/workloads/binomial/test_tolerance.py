@@ -116,7 +116,9 @@ def doubtful(monkeypatch):
     """Has NumPy's pricer answer for both methods, and doubt the rows with a strike over 100."""
 
     def price_to_tolerance(_, request):
-        error = np.where(request.strike > 100, 0.25, 0.0) * np.ones(request.count)
+        error = np.where(request.strike > 100, 0.25 if request.method == "tree" else 0.5, 0.0)
+        error = error * np.where(request.spot > 100, 1 + 2 * (request.method == "tree"), 1)
+        error = error * np.ones(request.count)
         return ToleranceResult(np.ones(request.count), error)
 
     monkeypatch.setattr(NumpyPricer, "price_to_tolerance", price_to_tolerance, raising=False)
@@ -132,6 +134,32 @@ def test_an_unsound_integral_goes_to_a_tree_and_a_miss_is_named(doubtful, shared
         found = ek.price_with_error(**terms, **NUMPY)
     assert len(caught) == 1
     assert found.method.tolist() == [[2, 3], [2, 3]]
+
+
+def test_a_tree_that_is_worse_does_not_replace_the_integral(doubtful):
+    with pytest.warns(ek.AccuracyWarning):
+        found = ek.price_with_error(**PUT | {"strike": 110, "spot": [100, 101]}, **NUMPY)
+    assert (found.method.tolist(), found.error.tolist()) == ([3, 2], [0.25, 0.5])
+
+
+def test_one_huge_option_is_warned_of_and_does_not_stop_the_others():
+    with pytest.warns(ek.AccuracyWarning, match="for row 1"):
+        prices = ek.price(**PUT | {"spot": [100, 1e9], "strike": [100, 1e9]}, **NUMPY)
+    assert prices / [1, 1e7] == pytest.approx([TRUE_PUT] * 2, abs=1e-3)
+
+
+def test_the_command_names_the_misses_of_all_groups(doubtful, equikern, file_of):
+    rows = ["put,100,110,1,0.05,0.2,0.5:1", "put,100,90,1,0.05,0.2,", "put,100,120,1,0.05,0.2,"]
+    file = file_of("right,spot,strike,expiry,rate,volatility,dividends", *rows)
+    assert "for rows 1, 3." in equikern("price", file, "--tolerance=1e-3", "--backend=numpy")[2]
+
+
+def test_a_tree_s_own_price_is_not_below_intrinsic():
+    terms = {"right": "put", "spot": 60.34319, "strike": 100, "expiry": 0.05353, "rate": 0.0037265}
+    terms |= {"dividend_yield": 0.03, "dividends": [(0.05, 1)], "tolerance": np.float32(1e-4)}
+    quote = ek.price(**terms, volatility=0.382, backend="numpy")
+    found = ek.implied_volatility(**terms, price=quote - [1e-8, 1e-3], backend="numpy")
+    assert found.status.tolist() == [ek.Status.NO_TIME_VALUE, ek.Status.BELOW_INTRINSIC]
 
 
 def test_workers_give_the_same_bits():

@@ -1,5 +1,6 @@
 """Checks the settings that hold for every contract of a call."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -62,7 +63,7 @@ def check_settings(
 
 def check_tolerance(tolerance: Any) -> float:
     is_number = isinstance(tolerance, Real) and not isinstance(tolerance, bool)
-    if not (is_number and 0 < tolerance < 1e300):
+    if not (is_number and 0 < tolerance < math.inf):
         raise InputError(
             f"tolerance is {tolerance!r}",
             "Give one positive number, in the price's own unit. At a strike of 100, any option "

@@ -13,6 +13,7 @@ from equikern.workloads.binomial.implied import (
     MAX_ROUNDS,
     Problem,
     Search,
+    Status,
     advance_search,
     begin_search,
     results_of,
@@ -55,8 +56,10 @@ def _search(whole: ToleranceValuation, quotes: Array) -> tuple[list[Array], Arra
     valuation, pricer = copy.copy(whole), whole.pricer
     valuation.aim, allowed = whole.aim * (1 - _SEARCH_SHARE), whole.aim * _SEARCH_SHARE
     problem, search = begin_search(valuation, quotes)
-    quotes, *first = pricer.elementwise(_begin, quotes)
-    outcome, most = _Outcome(*first), valuation.resolution.max_deviation
+    given = quotes, whole.method, whole.aim, problem.floor, search.status
+    quotes, status, *first = pricer.elementwise(_begin, *given)
+    search, outcome = search._replace(status=status), _Outcome(*first)
+    most = valuation.resolution.max_deviation
     for _ in range(MAX_ROUNDS):
         if not pricer.device.extremes([search.expiry])[0, 1] > 0:
             return results_of(valuation, search), outcome.error
@@ -69,8 +72,15 @@ def _search(whole: ToleranceValuation, quotes: Array) -> tuple[list[Array], Arra
     raise ArithmeticError("its prices are too erratic to solve for a volatility")
 
 
-def _begin(xp: Any, quotes: Array) -> list[Array]:
-    return [quotes, xp.where(quotes > 0, math.nan, math.nan), xp.where(quotes > 0, 0.0, 0.0)]
+def _begin(
+    xp: Any, quotes: Array, method: Array, tolerance: Array, floor: Array, status: Array
+) -> list[Array]:
+    """Return the quotes, the statuses, and an `_Outcome` with an entry for each quote."""
+    # A tree's price at zero volatility is itself only within the tolerance.
+    on_floor = (method == float(PricingMethod.TREE)) & (quotes >= floor - tolerance)
+    below = status == float(Status.BELOW_INTRINSIC)
+    status = xp.where(below & on_floor, float(Status.NO_TIME_VALUE), status)
+    return [quotes, status, status * math.nan, status * 0.0]
 
 
 def _advance(

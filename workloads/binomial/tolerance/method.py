@@ -16,9 +16,10 @@ from equikern.workloads.binomial.tolerance.misses import Misses
 from equikern.workloads.binomial.tolerance.tasks import TO_TOLERANCE
 from equikern.workloads.binomial.tolerance.valuation import ToleranceValuation
 
-_PLAIN_STEPS, _STEPS_WITH_EVENTS = 250, 2500
-"""A tolerance of 1e-4 takes about as long as a binomial tree of this many steps."""
+_INTEGRAL_STEPS, _TREE_STEPS = 250, 2500
+"""At 1e-4, the integral method and the trees take as long as binomial trees of these steps."""
 _GUESSED_SECONDS = 1e-4
+"""The integral method's time for an option in array code, with some to spare."""
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,12 @@ class ToleranceMethod:
     def job(
         self, count: int, valuations: int, has_events: bool, extremes: Extremes | None
     ) -> PricingJob:
+        # Two exercise boundaries, which need trees, arise only if both of these are negative.
+        negative = extremes and max(extremes["rate"][0], extremes["dividend_yield"][0]) < 0
         effort = min(max(1e-4 / self.tolerance, 1.0), 1e3) ** 0.25
         return PricingJob(
             count=count,
-            steps=int(effort * (_STEPS_WITH_EVENTS if has_events else _PLAIN_STEPS)),
+            steps=int(effort * (_TREE_STEPS if has_events or negative else _INTEGRAL_STEPS)),
             float64=self.dtype == np.float64,
             rollbacks=valuations,
             plain=not has_events,
@@ -75,4 +78,5 @@ class ToleranceMethod:
             missed = pricer.xp.broadcast_to(
                 pricer.xp.asarray(error) > self.tolerance, (valuation.count,)
             )
-            record.add(start + pricer.device.to_host(pricer.xp.flatnonzero(missed)), worst)
+            rows = start + pricer.device.to_host(pricer.xp.flatnonzero(missed))
+            record.add(rows, worst, valuation.has_greeks)

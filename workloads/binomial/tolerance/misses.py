@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-_ROWS_NAMED = 20
+ROWS_NAMED = 20
 
 
 @dataclass
@@ -17,18 +17,20 @@ class Misses:
     first: list[int] = field(default_factory=list)
     severity: float = 0.0
     """The largest estimated error."""
+    has_greeks: bool = False
 
     @property
     def key(self) -> float:
         return self.tolerance
 
-    def add(self, rows: np.ndarray, worst: float) -> None:
+    def add(self, rows: np.ndarray, worst: float, has_greeks: bool) -> None:
         """Count the rows with these indices in the call, which must be in increasing order."""
-        self.merge(Misses(self.tolerance, len(rows), rows[:_ROWS_NAMED].tolist(), worst))
+        self.merge(Misses(self.tolerance, len(rows), rows[:ROWS_NAMED].tolist(), worst, has_greeks))
 
     def merge(self, other: "Misses") -> None:
         self.count += other.count
-        self.first = sorted(self.first + other.first)[:_ROWS_NAMED]
+        self.first = sorted(self.first + other.first)[:ROWS_NAMED]
+        self.has_greeks |= other.has_greeks
         self.severity = max(self.severity, other.severity)
 
     def message(self, labels: list[str]) -> str:
@@ -37,4 +39,5 @@ class Misses:
         worst = "The error cannot be estimated."
         if self.severity < math.inf:
             worst = f"The finest method that applies meets about {1.05 * self.severity:.1e}."
-        return f"the tolerance of {self.tolerance:g} may be missed{rows}. {worst}"
+        what = "the price or the Greeks" if self.has_greeks else "the result"
+        return f"{what} may miss the tolerance of {self.tolerance:g}{rows}. {worst}"

@@ -22,7 +22,7 @@ class PricingMethod(IntEnum):
     TREE = 3
 
 
-FINEST_INTEGRAL, FINEST_TREE = 1e-9, 1e-7
+FINEST_INTEGRAL, FINEST_TREE = 1e-9, 1e-8
 """The finest tolerances of these methods, as shares of the lesser of the spot and the strike."""
 FINEST_RESULT = {np.dtype(np.float64): 1e-14, np.dtype(np.float32): 1e-7}
 """The finest of any method, as a share of what exercise delivers: the spot or the strike."""
@@ -30,8 +30,8 @@ _SLACK = 1 + 1e-9
 """A tolerance that is exactly at a limit is not refused for the rounding of that limit."""
 
 
-def route(xp: Any, terms: OptionTerms, finest_result: Array) -> list[Array]:
-    """Return each option's `PricingMethod`, as a float, and the finest tolerance that it takes."""
+def route(xp: Any, terms: OptionTerms) -> tuple[Array, Array]:
+    """Return each option's `PricingMethod`, as a float, and the finest share that it takes."""
     plain = terms.american & (terms.dividends == 0)
     # If exercise earns a negative rate and still may pay, it does so between two boundaries.
     one_boundary = xp.where(terms.call, terms.dividend_yield, terms.rate) >= 0
@@ -41,15 +41,20 @@ def route(xp: Any, terms: OptionTerms, finest_result: Array) -> list[Array]:
     )
     # Two boundaries are rare, so they get a warning, and do not have the whole call refused.
     share = xp.where(formula, 0.0, xp.where(plain, FINEST_INTEGRAL, FINEST_TREE))
-    finest = xp.maximum(
-        share * xp.minimum(terms.spot, terms.strike),
-        finest_result * xp.where(terms.call, terms.spot, terms.strike),
-    )
-    return [xp.where(formula, float(PricingMethod.CLOSED_FORM), method), finest]
+    return xp.where(formula, float(PricingMethod.CLOSED_FORM), method), share
 
 
-def check_attainable(tolerance: float, finest: float, dtype: np.dtype) -> None:
-    if tolerance * _SLACK >= finest:
+def finest_tolerance(xp: Any, terms: OptionTerms, share: Array, finest_result: Array) -> Array:
+    delivered = xp.where(terms.call, terms.spot, terms.strike)
+    return xp.maximum(share * xp.minimum(terms.spot, terms.strike), finest_result * delivered)
+
+
+def check_attainable(tolerance: float, for_smallest: float, finest: float, dtype: np.dtype) -> None:
+    """Refuse a tolerance that a method cannot give even at the call's smallest spot or strike.
+
+    So one large option among many gets a warning, and does not stop the others.
+    """
+    if tolerance * _SLACK >= for_smallest:
         return
     digit = 10.0 ** math.floor(math.log10(finest))
     raise InputError(

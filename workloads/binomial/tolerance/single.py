@@ -22,7 +22,12 @@ from equikern.workloads.binomial.results import Outcome
 from equikern.workloads.binomial.tolerance.closed_form import value_by_formula
 from equikern.workloads.binomial.tolerance.integral import value_by_integral
 from equikern.workloads.binomial.tolerance.method import ToleranceMethod
-from equikern.workloads.binomial.tolerance.routes import FINEST_RESULT, PricingMethod, route
+from equikern.workloads.binomial.tolerance.routes import (
+    FINEST_RESULT,
+    PricingMethod,
+    finest_tolerance,
+    route,
+)
 
 _SCALARS = SimpleNamespace(where=lambda test, a, b: a if test else b, minimum=min, maximum=max)
 """The namespace in which `route` takes NumPy's scalars, ten times as fast as in NumPy's own."""
@@ -39,7 +44,8 @@ def price_single(request: Request, context: CallContext) -> Outcome | None:
     shared = context.executor is not None or len(context.backends) > 1
     if shared or request.progress is not None or not (terms := _ordinary_terms(request)):
         return None
-    chosen, finest = route(_SCALARS, terms, FINEST_RESULT[settings.dtype])
+    chosen, share = route(_SCALARS, terms)
+    finest = finest_tolerance(_SCALARS, terms, share, FINEST_RESULT[settings.dtype])
     if chosen == PricingMethod.TREE or settings.tolerance < finest:
         return None
     method = ToleranceMethod(settings.tolerance, settings.dtype)

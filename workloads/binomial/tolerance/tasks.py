@@ -24,6 +24,7 @@ def _price_with_error(valuation: ToleranceValuation) -> list[Array]:
 
 
 def _like(xp: Any, column: Array, other: Array) -> list[Array]:
+    """Return `column`, broadcast to the length of `other`."""
     return [xp.where(other > 0, column, column)]
 
 

@@ -1,5 +1,6 @@
 """Sends each option to its method, and puts the methods' results together."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -19,6 +20,7 @@ from equikern.workloads.binomial.tolerance.routes import (
     FINEST_TREE,
     PricingMethod,
     check_attainable,
+    finest_tolerance,
     route,
 )
 from equikern.workloads.binomial.tolerance.trees import value_on_trees
@@ -43,6 +45,8 @@ class ToleranceValuation:
         """The tolerance that the methods are given."""
         self.error: Array = 0.0
         """The estimated errors of the task's results, which the task sets."""
+        self.has_greeks = False
+        """Whether those results include Greeks."""
         self._events: Events | None = columns["events"]
         self.has_events = bool(self._events)
         self.terms, self._escrowed_duration = _terms_of(pricer.xp, columns)
@@ -54,10 +58,11 @@ class ToleranceValuation:
         largest = batch.extremes["spot"][1], batch.extremes["strike"][1]
         if batch.european and not self._events and all(finest * x <= self.aim for x in largest):
             return
-        self.method, finest, *terms = pricer.elementwise(_routed, self.terms, finest)
-        self.terms = OptionTerms(*terms)
-        self.methods, (_, finest) = pricer.device.extremes([self.method, finest]).tolist()
-        check_attainable(self.tolerance, finest, self.dtype)
+        smallest = float(np.minimum(batch.extremes["spot"][0], batch.extremes["strike"][0]))
+        routed = pricer.elementwise(_routed, self.terms, finest, smallest if smallest > 0 else 0.0)
+        self.method, self.terms = routed[0], OptionTerms(*routed[3:])
+        self.methods, (_, for_all), (_, for_smallest) = pricer.device.extremes(routed[:3]).tolist()
+        check_attainable(self.tolerance, for_smallest, for_all, self.dtype)
 
     @property
     def resolution(self) -> Resolution:
@@ -85,7 +90,7 @@ class ToleranceValuation:
         if self.dtype == np.float32:
             (error,) = self.pricer.elementwise(_with_rounding, found.price, found.error)
             found = found._replace(error=error)
-        self.error = found.error
+        self.error, self.has_greeks = found.error, bool(found.greeks)
         return found
 
     def _with_integral(
@@ -99,9 +104,9 @@ class ToleranceValuation:
         request = self._request("integral", terms._asdict(), None, self.count, greeks=False)
         found = value_by_integral(pricer, request)
         if not pricer.device.extremes([found.error])[0, 1] <= self.aim:
-            (method,) = pricer.elementwise(
-                _to_trees_if_unsound, method, found.error, self.aim, terms
-            )
+            (tried,) = pricer.elementwise(_to_trees_if_unsound, found.error, self.aim, terms)
+            by_trees = self._with_trees(found, terms, False, tried)
+            (method,) = pricer.elementwise(_to_trees_if_better, method, by_trees.error, found.error)
             most = _TREE
         if greeks:  # they may need other schemes than the price, which must stay as it is
             finer = value_by_integral(pricer, replace(request, greeks=True))
@@ -162,9 +167,14 @@ def _terms_of(xp: Any, columns: Mapping[str, Any]) -> tuple[OptionTerms, Array]:
     return (terms._replace(escrowed=due), duration) if events.escrowed else (terms, 0.0)
 
 
-def _routed(xp: Any, terms: OptionTerms, finest_result: Array) -> list[Array]:
-    """Return the terms too, which are then where the plugin computes, and are sent only once."""
-    return [*route(xp, terms, finest_result), *terms]
+def _routed(xp: Any, terms: OptionTerms, finest_result: Array, smallest: Array) -> list[Array]:
+    """Return each option's method, its finest tolerance, and that if it were the smallest option.
+
+    The terms follow, so that they are where the plugin computes, and are sent there only once.
+    """
+    method, share = route(xp, terms)
+    finest = finest_tolerance(xp, terms, share, finest_result)
+    return [method, finest, xp.maximum(share, finest_result) * smallest, *terms]
 
 
 def _expiry_for(xp: Any, method: Array, wanted: Array, expiry: Array) -> list[Array]:
@@ -172,10 +182,14 @@ def _expiry_for(xp: Any, method: Array, wanted: Array, expiry: Array) -> list[Ar
 
 
 def _to_trees_if_unsound(
-    xp: Any, method: Array, error: Array, tolerance: Array, terms: OptionTerms
+    xp: Any, error: Array, tolerance: Array, terms: OptionTerms
 ) -> list[Array]:
     trees_best = FINEST_TREE * xp.minimum(terms.spot, terms.strike)
-    return [xp.where(error <= xp.maximum(tolerance, trees_best), method, _TREE)]
+    return [xp.where(error <= xp.maximum(tolerance, trees_best), _INTEGRAL, _TREE)]
+
+
+def _to_trees_if_better(xp: Any, method: Array, trees_error: Array, error: Array) -> list[Array]:
+    return [xp.where((trees_error < error) | (error == math.inf), _TREE, method)]
 
 
 def _flat(found: ToleranceResult) -> list[Array]:
@@ -189,11 +203,11 @@ def _merged(xp: Any, method: Array, *pairs: Array) -> Sequence[Array]:
     ]
 
 
-def _bounded(xp: Any, price_error: Array, error: Array, *greeks: Array) -> list[Array]:
+def _bounded(xp: Any, price_error: Array, greeks_error: Array, *greeks: Array) -> list[Array]:
     """Return the larger error, and the Greeks as a plain American option can have them."""
     delta, gamma, theta, vega, rho = greeks
     signed = xp.maximum(gamma, 0.0), xp.minimum(theta, 0.0), xp.maximum(vega, 0.0)
-    return [xp.maximum(price_error, error), xp.clip(delta, -1.0, 1.0), *signed, rho]
+    return [xp.maximum(price_error, greeks_error), xp.clip(delta, -1.0, 1.0), *signed, rho]
 
 
 def _with_rounding(xp: Any, price: Array, error: Array) -> list[Array]:

@@ -21,6 +21,8 @@ _FLOAT64 = np.dtype(np.float64)
 _VALUES = np.dtype((np.void, 8 * len(_COLUMNS)))
 _FEW_ROWS = 64
 """Up to this many, fetching all results after each stage is quicker than launching the next."""
+_MAX_CPU_GROUP = 8
+"""A CPU keeps a whole group's private arrays on one stack, and a thread has tens of kilobytes."""
 _MAX_SCRATCH_BYTES = 2**27
 _FIRST_THREADS_PER_UNIT, _THREADS_PER_UNIT = 1536, 384
 """The most threads for a GPU's unit, in the first stage and in later ones. With more, each has too
@@ -29,7 +31,10 @@ few rows to find about as many pending ones as its neighbours do."""
 
 class IntegralPricer:
     def __init__(self, launcher: Launcher, capabilities: Capabilities) -> None:
-        self._launcher, self._device = launcher, launcher.device
+        self._launcher = (
+            launcher.capped(_MAX_CPU_GROUP) if launcher.device.kind == "cpu" else launcher
+        )
+        self._device = launcher.device
         self._simd = capabilities.simd
         self._scratch_bytes = min(_MAX_SCRATCH_BYTES, capabilities.max_allocation)
         self.is_warm = False

@@ -27,7 +27,7 @@ FUNCTION vector greeks_error(const vector *greeks, const vector *earlier, vector
     return most / 1000.0 + zero_or_nan;
 }
 
-// Returns the Greeks' errors over the price's. Two schemes' Greeks may agree by mere chance.
+// Returns the Greeks' errors over the price's, in case two schemes' Greeks agree by chance.
 FUNCTION vector magnification(Puts puts, vector depth) {
     vector per_rate = puts.years / (puts.rate + vector_abs(puts.dividend_yield));
     mask near = vector_abs((puts.log_spot - puts.log_limit) / puts.volatility + depth) < REACH;

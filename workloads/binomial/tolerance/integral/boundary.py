@@ -90,7 +90,7 @@ def solve_boundary(
 
 
 def _magnification(xp: Any, puts: Puts, depth: Array) -> Array:
-    """Return the Greeks' errors over the price's. Two schemes' Greeks may agree by mere chance."""
+    """Return the Greeks' errors over the price's, in case two schemes' Greeks agree by chance."""
     per_rate = puts.years / (puts.rate + xp.abs(puts.dividend_yield))
     near = xp.abs((puts.log_spot - puts.log_limit) / puts.volatility + depth) < REACH
     per_time = xp.where(near, 1 / xp.minimum(puts.years, 100 * puts.volatility**2), 0.0)
