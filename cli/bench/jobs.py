@@ -10,7 +10,8 @@ from equikern.cli.bench import baselines
 from equikern.core.context import current_context
 from equikern.workloads.binomial.api import price, run_request
 from equikern.workloads.binomial.inputs.settings import check_settings
-from equikern.workloads.binomial.request import PRICE, Request
+from equikern.workloads.binomial.request import Request
+from equikern.workloads.binomial.work import PRICE
 from equikern.workloads.queens import api as queens
 from equikern.workloads.queens.puzzle import check_puzzle
 from equikern.workloads.reduce.api import run_statistics

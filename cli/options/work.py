@@ -15,9 +15,10 @@ from equikern.workloads.binomial.api import Greeks, run_request
 from equikern.workloads.binomial.greeks import GREEKS
 from equikern.workloads.binomial.implied import IMPLIED, Status
 from equikern.workloads.binomial.inputs.settings import Settings
-from equikern.workloads.binomial.request import PRICE, Request
+from equikern.workloads.binomial.request import Request
 from equikern.workloads.binomial.tolerance.misses import ROWS_NAMED
 from equikern.workloads.binomial.valuation import InaccurateRows
+from equikern.workloads.binomial.work import PRICE
 from equikern.workloads.chains.checks import CHOICES, CONTRACT, settings_of
 from equikern.workloads.chains.reader import ChainRows
 from equikern.workloads.chains.vocabulary import SETTINGS

@@ -9,7 +9,8 @@ import pytest
 import equikern as ek
 from equikern.workloads.binomial.api import run_request
 from equikern.workloads.binomial.inputs.settings import check_settings
-from equikern.workloads.binomial.request import PRICE, Request
+from equikern.workloads.binomial.request import Request
+from equikern.workloads.binomial.work import PRICE
 from tests.core.toy_plugin import MARKER, toy
 from tests.samples import PUT, PUT_PRICE, standard_batch
 

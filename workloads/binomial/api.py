@@ -14,11 +14,11 @@ from equikern.workloads.binomial.inputs.settings import (
     check_settings,
     check_tolerance,
 )
-from equikern.workloads.binomial.request import PRICE, Request
+from equikern.workloads.binomial.request import Request
 from equikern.workloads.binomial.results import Outcome
 from equikern.workloads.binomial.tolerance.single import price_single
 from equikern.workloads.binomial.tolerance.tasks import PRICE_WITH_ERROR
-from equikern.workloads.binomial.work import PricingWork
+from equikern.workloads.binomial.work import PRICE, PricingWork
 
 
 def price(

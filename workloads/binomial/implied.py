@@ -100,7 +100,7 @@ def _solve(valuation: Valuation, quotes: Array) -> list[Array]:
     raise ArithmeticError("its prices are too erratic to solve for a volatility")
 
 
-IMPLIED = Task(_solve, (math.nan, int(Status.INVALID)), valuations=4)
+IMPLIED = Task("implied", _solve, (math.nan, int(Status.INVALID)), valuations=4)
 
 
 def results_of(valuation: Priceable, search: Search) -> list[Array]:

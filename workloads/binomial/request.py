@@ -1,6 +1,5 @@
 """What one pricing call asks for."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,13 +11,13 @@ from equikern.core.devices import Array
 from equikern.core.errors import InputError
 from equikern.core.running import Progress, check_progress
 from equikern.workloads.binomial.inputs.settings import Settings
-from equikern.workloads.binomial.valuation import Priceable
 
 
 @dataclass(frozen=True)
 class Task:
     """What to compute for each option: its price, its Greeks or its implied volatility."""
 
+    name: str
     compute: Callable[..., Sequence[Array]]
     """Takes the `Valuation` of some rows, and then their quotes if the call has any."""
     fill_values: tuple[float, ...]
@@ -29,13 +28,6 @@ class Task:
 
     def dtypes(self, precision: np.dtype) -> list[np.dtype]:
         return [np.dtype("u1") if isinstance(each, int) else precision for each in self.fill_values]
-
-
-def _price(valuation: Priceable) -> list[Array]:
-    return [valuation.price()]
-
-
-PRICE = Task(_price, (math.nan,))
 
 
 @dataclass(frozen=True)

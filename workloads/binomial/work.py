@@ -23,7 +23,7 @@ from equikern.workloads.binomial.inputs.borrowing import Borrowable, find_borrow
 from equikern.workloads.binomial.methods import Method, choose_method
 from equikern.workloads.binomial.request import Request, Task
 from equikern.workloads.binomial.results import Outcome, Results
-from equikern.workloads.binomial.valuation import InaccurateRows
+from equikern.workloads.binomial.valuation import InaccurateRows, Priceable
 
 T = TypeVar("T")
 
@@ -39,6 +39,13 @@ _BYTES_PER_ROW = 256
 _SENT_BYTES_PER_ROW, _SENT_BYTES_PER_EVENT = 64, 16
 _MAX_LOCAL_SHARD_BYTES = 2**26
 """The most input bytes in one shard for a local device."""
+
+
+def _price(valuation: Priceable) -> list[Array]:
+    return [valuation.price()]
+
+
+PRICE = Task("price", _price, (math.nan,))
 
 
 class PricingWork:

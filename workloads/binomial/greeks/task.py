@@ -40,7 +40,7 @@ def _greeks(valuation: Valuation) -> list[Array]:
     return [price, *greeks]
 
 
-GREEKS = Task(_greeks, (math.nan,) * 6, valuations=6, needs_smooth_prices=True)
+GREEKS = Task("greeks", _greeks, (math.nan,) * 6, valuations=6, needs_smooth_prices=True)
 
 
 def _expiry_on_trees(xp: Any, terms: OptionTerms) -> list[Array]:

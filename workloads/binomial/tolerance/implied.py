@@ -25,6 +25,8 @@ from equikern.workloads.binomial.tolerance.valuation import ToleranceValuation
 _CLOSED_FORM = float(PricingMethod.CLOSED_FORM)
 _SEARCH_SHARE = 0.2
 """The search may miss the quote by this share of the tolerance, and the prices get the rest."""
+_ROUGH = 100.0
+"""The first guess is a few percent off, so its price may have this many times the tolerance."""
 _CLOSE = 1e-4
 """Even where the price hardly moves, the search goes on to this share of the volatility."""
 _CLOSED = 1e-11
@@ -56,18 +58,18 @@ def _search(whole: ToleranceValuation, quotes: Array) -> tuple[list[Array], Arra
     valuation, pricer = copy.copy(whole), whole.pricer
     valuation.aim, allowed = whole.aim * (1 - _SEARCH_SHARE), whole.aim * _SEARCH_SHARE
     problem, search = begin_search(valuation, quotes)
-    given = quotes, whole.method, whole.aim, problem.floor, search.status
-    quotes, status, *first = pricer.elementwise(_begin, *given)
+    start = quotes, whole.method, whole.aim, problem.floor, search.status
+    quotes, status, *first = pricer.elementwise(_begin, *start)
     search, outcome = search._replace(status=status), _Outcome(*first)
     most = valuation.resolution.max_deviation
-    for _ in range(MAX_ROUNDS):
+    aim = valuation.aim
+    for done in range(MAX_ROUNDS):
         if not pricer.device.extremes([search.expiry])[0, 1] > 0:
             return results_of(valuation, search), outcome.error
+        valuation.aim = aim if done else aim * _ROUGH
         priced, _ = valuation.value(False, volatility=search.guess, expiry=search.expiry)
-        limits = quotes, allowed, most
-        state = pricer.vectorised(
-            _advance, priced.price, priced.error, *limits, problem, search, outcome
-        )
+        given = priced.price, priced.error, quotes, allowed, most, problem, search, outcome
+        state = pricer.vectorised(_advance if done else _advance_roughly, *given)
         search, outcome = Search(*state[:-2]), _Outcome(*state[-2:])
     raise ArithmeticError("its prices are too erratic to solve for a volatility")
 
@@ -119,6 +121,23 @@ def _advance(
     error = price_error + xp.where(lands, expected, xp.abs(excess))
     solved = search.unsolved & (found >= 0)
     return [*after, xp.where(flat, outcome.excess, excess), xp.where(solved, error, outcome.error)]
+
+
+def _advance_roughly(
+    xp: Any,
+    prices: Array,
+    price_error: Array,
+    quotes: Array,
+    allowed: Array,
+    most: Array,
+    problem: Problem,
+    search: Search,
+    outcome: _Outcome,
+) -> list[Array]:
+    """Take a step that cannot end the search, or none if the price may be on the wrong side."""
+    after = advance_search(xp, prices, most, most, _CLOSED, *problem, *search)
+    clear = (xp.abs(prices - quotes) > 2 * price_error) & after.unsolved
+    return [*(xp.where(clear, *pair) for pair in zip(after, search, strict=True)), *outcome]
 
 
 def _unless_formula(xp: Any, method: Array, quotes: Array) -> list[Array]:

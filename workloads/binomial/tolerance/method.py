@@ -13,7 +13,7 @@ from equikern.workloads.binomial.inputs.batch import Batch, Extremes
 from equikern.workloads.binomial.inputs.settings import Settings
 from equikern.workloads.binomial.request import Task
 from equikern.workloads.binomial.tolerance.misses import Misses
-from equikern.workloads.binomial.tolerance.tasks import TO_TOLERANCE
+from equikern.workloads.binomial.tolerance.tasks import to_tolerance
 from equikern.workloads.binomial.tolerance.valuation import ToleranceValuation
 
 _INTEGRAL_STEPS, _TREE_STEPS = 250, 2500
@@ -32,7 +32,7 @@ class ToleranceMethod:
         return cls(settings.tolerance, settings.dtype) if settings.tolerance else None
 
     def task_for(self, task: Task) -> Task:
-        return TO_TOLERANCE[task]
+        return to_tolerance(task)
 
     def job(
         self, count: int, valuations: int, has_events: bool, extremes: Extremes | None

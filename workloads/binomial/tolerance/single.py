@@ -17,7 +17,7 @@ from equikern.workloads.binomial.device import DevicePricer
 from equikern.workloads.binomial.inputs.batch import MIN_GROWTH
 from equikern.workloads.binomial.inputs.terms import NUMBERS, SCHEDULES
 from equikern.workloads.binomial.payoffs import COLUMNS, OptionTerms
-from equikern.workloads.binomial.request import PRICE, Request
+from equikern.workloads.binomial.request import Request
 from equikern.workloads.binomial.results import Outcome
 from equikern.workloads.binomial.tolerance.closed_form import value_by_formula
 from equikern.workloads.binomial.tolerance.integral import value_by_integral
@@ -39,7 +39,7 @@ _calls = itertools.count(1)
 def price_single(request: Request, context: CallContext) -> Outcome | None:
     """Return the outcome, or None if the call is not for one ordinary price to a tolerance."""
     settings = request.settings
-    if not settings.tolerance or request.task is not PRICE or settings.dtype != np.float64:
+    if not settings.tolerance or request.task.name != "price" or settings.dtype != np.float64:
         return None
     shared = context.executor is not None or len(context.backends) > 1
     if shared or request.progress is not None or not (terms := _ordinary_terms(request)):

@@ -1,13 +1,11 @@
 """What each public call computes when it is given a tolerance."""
 
 import math
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 from equikern.core.devices import Array
-from equikern.workloads.binomial.greeks import GREEKS
-from equikern.workloads.binomial.implied import IMPLIED
-from equikern.workloads.binomial.request import PRICE, Task
+from equikern.workloads.binomial.request import Task
 from equikern.workloads.binomial.tolerance.implied import solve
 from equikern.workloads.binomial.tolerance.routes import PricingMethod
 from equikern.workloads.binomial.tolerance.valuation import ToleranceValuation
@@ -33,12 +31,18 @@ def _greeks(valuation: ToleranceValuation) -> list[Array]:
     return [found.price, *found.greeks]
 
 
-PRICE_WITH_ERROR = Task(_price_with_error, (math.nan, math.nan, int(PricingMethod.NONE)))
+PRICE_WITH_ERROR = Task("error", _price_with_error, (math.nan, math.nan, int(PricingMethod.NONE)))
 
-TO_TOLERANCE = {
-    PRICE: replace(PRICE, compute=_price),
-    GREEKS: replace(GREEKS, compute=_greeks, valuations=3, needs_smooth_prices=False),
-    IMPLIED: replace(IMPLIED, compute=solve),
-    PRICE_WITH_ERROR: PRICE_WITH_ERROR,
+_COMPUTE: dict[str, Callable[..., list[Array]]] = {
+    "price": _price,
+    "error": _price_with_error,
+    "greeks": _greeks,
+    "implied": solve,
 }
-"""The task that stands in for each."""
+_GREEKS_VALUATIONS = 3
+
+
+def to_tolerance(task: Task) -> Task:
+    """Return the task with the same results that takes a `ToleranceValuation`."""
+    valuations = _GREEKS_VALUATIONS if task.name == "greeks" else task.valuations
+    return Task(task.name, _COMPUTE[task.name], task.fill_values, valuations)

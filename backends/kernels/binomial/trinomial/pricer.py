@@ -26,8 +26,8 @@ _PADDING = 48
 """This covers a row's margins, its rounding to whole vectors, and its alignment."""
 _PROGRESS_WORDS = 16
 """The size of Progress in refine.cl, in float64s."""
-_GPU_TEAM = 64
-"""The usual row has 100 to 300 nodes, so more threads would mostly wait."""
+_GPU_TEAM = 32
+"""The usual row has 100 to 300 nodes, and more threads than a warp would mostly wait."""
 _TEAMS_PER_UNIT = 8
 """A GPU's compute unit runs this many teams in about the time of one."""
 _SMALLEST_TEAM = 4
