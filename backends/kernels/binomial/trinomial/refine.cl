@@ -4,7 +4,7 @@
 // Change the two together.
 
 #define LAST_LEVEL 12
-#define MAX_WORK 1e8
+#define MAX_WORK 3e8
 #define FASTEST_FALL 8.0
 #define BUMP 5e-8
 #define MEASURES 6  // the time value, and the five Greeks

@@ -18,8 +18,8 @@ from equikern.workloads.binomial.tolerance.trees.stretches import plan_stretches
 from equikern.workloads.binomial.tolerance.trees.terms import Terms, fits_a_tree, take, terms_of
 
 _LAST_LEVEL = 12
-_MAX_WORK = 1e8
-"""No tree follows one of this many steps of a node. The next would take a core 0.1 s or more."""
+_MAX_WORK = 3e8
+"""No tree follows one of this many steps of a node. The next would take a core 0.3 s or more."""
 _FASTEST_FALL = 8.0
 """The Greeks are refined no further if their error must fall by more than this at each level."""
 _BUMP = 5e-8
