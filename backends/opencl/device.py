@@ -1,6 +1,7 @@
 """An OpenCL device: one context, one in-order queue and a pool of memory, shared by all threads."""
 
 import math
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -30,6 +31,8 @@ _MAX_GROUPS = 2**31 - 1, 65_535, 65_535
 """The most groups along each axis. OpenCL cannot report it, and NVIDIA's is the tightest known."""
 _FEW_VALUES = 2**13
 """Up to this many values, downloading them is faster than finding their extremes with a kernel."""
+_MAX_POLLED_BYTES, _POLL_SECONDS = 16, 1e-4
+"""A CPU polls briefly for so small a result, since waking from a wait takes as long as its job."""
 _OUT_OF_MEMORY = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.OUT_OF_RESOURCES,
@@ -187,9 +190,13 @@ class OpenCLDevice(KernelDevice):
 
     def as_array(self, buffer: OpenCLBuffer) -> np.ndarray:
         array = np.empty(buffer.size, buffer.dtype)
+        polled = self.kind == "cpu" and array.nbytes <= _MAX_POLLED_BYTES
         if buffer.size:
             with self.lock:
-                cl.enqueue_copy(self.queue, array, buffer.memory)
+                copy = cl.enqueue_copy(self.queue, array, buffer.memory, is_blocking=not polled)
+                if polled:
+                    self.queue.flush()
+                    _poll_and_wait(copy)
         return array
 
     def finish(self) -> None:
@@ -244,6 +251,13 @@ def opencl_devices() -> list[OpenCLDevice]:
         devices.append(device)
         seen[kind] += 1
     return devices
+
+
+def _poll_and_wait(event: cl.Event) -> None:
+    deadline, status = time.perf_counter() + _POLL_SECONDS, cl.event_info.COMMAND_EXECUTION_STATUS
+    while event.get_info(status) > 0 and time.perf_counter() < deadline:
+        pass
+    event.wait()
 
 
 def _kind(handle: cl.Device) -> Literal["gpu", "accelerator", "cpu"]:
