@@ -61,7 +61,7 @@ def cpu_table(device, count):
     paths = {"QdFp, accurate": peer} | jobs(batch, np.asarray, device)
     raced = race({name: run for name, (run, _) in paths.items()}, time.process_time, 7)
     each = {name: raced[name][0] / size for name, (_, size) in paths.items()}
-    print(f"\n| {device} | CPU µs an option | times QdFp's speed | times a price's time |")
+    print(f"\n| job | {device}, CPU µs an option | times QdFp's speed | times a price's time |")
     print("| --- | --- | --- | --- |")
     for name, seconds in each.items():
         ratios = f"{each['QdFp, accurate'] / seconds:.1f} | {seconds / each['a price']:.2f}"
@@ -98,7 +98,7 @@ def gpu_table(device, count):
     paths = jobs(batch, send, device)
     from_host = lambda: ek.price(**batch, tolerance=TOLERANCE, backend=device)  # noqa: E731
     paths["a price from NumPy arrays"] = from_host, count
-    print(f"\n| {device} | M options/s | times a price's time |\n| --- | --- | --- |")
+    print(f"\n| job | {device}, M options/s | times a price's time |\n| --- | --- | --- |")
     each = {}
     for name, (run, size) in paths.items():
         each[name] = race({name: waited(run, xp)}, time.perf_counter, 7)[name][0] / size

@@ -190,13 +190,13 @@ class OpenCLDevice(KernelDevice):
 
     def as_array(self, buffer: OpenCLBuffer) -> np.ndarray:
         array = np.empty(buffer.size, buffer.dtype)
-        polled = self.kind == "cpu" and array.nbytes <= _MAX_POLLED_BYTES
-        if buffer.size:
-            with self.lock:
-                copy = cl.enqueue_copy(self.queue, array, buffer.memory, is_blocking=not polled)
-                if polled:
-                    self.queue.flush()
-                    _poll_and_wait(copy)
+        with self.lock:
+            if self.kind == "cpu" and 0 < array.nbytes <= _MAX_POLLED_BYTES:
+                copy = cl.enqueue_copy(self.queue, array, buffer.memory, is_blocking=False)
+                self.queue.flush()
+                _poll_and_wait(copy)
+            elif buffer.size:
+                cl.enqueue_copy(self.queue, array, buffer.memory)
         return array
 
     def finish(self) -> None:
