@@ -254,8 +254,8 @@ def opencl_devices() -> list[OpenCLDevice]:
 
 
 def _poll_and_wait(event: cl.Event) -> None:
-    deadline, status = time.perf_counter() + _POLL_SECONDS, cl.event_info.COMMAND_EXECUTION_STATUS
-    while event.get_info(status) > 0 and time.perf_counter() < deadline:
+    deadline = time.perf_counter() + _POLL_SECONDS
+    while event.command_execution_status > 0 and time.perf_counter() < deadline:
         pass
     event.wait()
 
