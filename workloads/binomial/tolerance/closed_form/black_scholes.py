@@ -44,21 +44,6 @@ class Forward(NamedTuple):
     """The stock over the spot."""
 
 
-def black_scholes_price(
-    xp: Any,
-    call: Array,
-    spot: Array,
-    strike: Array,
-    expiry: Array,
-    rate: Array,
-    dividend_yield: Array,
-    volatility: Array,
-) -> Array:
-    """Return the price of a European option with any valid terms, zeros included."""
-    forward = forward_of(xp, spot, strike, expiry, rate, dividend_yield)
-    return price_of(xp, call, forward, deviation_of(xp, volatility, expiry))
-
-
 def forward_of(
     xp: Any, spot: Array, strike: Array, expiry: Array, rate: Array, dividend_yield: Array
 ) -> Forward:
