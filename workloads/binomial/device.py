@@ -88,11 +88,11 @@ class DevicePricer:
                 return fused
         return _in_chunks(self.xp, function, [self._widened(each) for each in arguments])
 
-    def rows_where(self, column: Array, count: int) -> Array | None:
-        """Return the indices where `column` is above 0, or None, which costs no download."""
-        if not self.device.extremes([column])[0, 1] > 0:
+    def rows_where(self, column: Array, count: int, above: float = 0.0) -> Array | None:
+        """Return the indices where `column` exceeds `above`, or None, which costs no download."""
+        if not self.device.extremes([column])[0, 1] > above:
             return None
-        return self.xp.flatnonzero(self.xp.broadcast_to(self.xp.asarray(column) > 0, (count,)))
+        return self.xp.flatnonzero(self.xp.broadcast_to(self.xp.asarray(column) > above, (count,)))
 
     def with_rows(self, column: Array, count: int, rows: Array, values: Array) -> Array:
         """Return a copy of `column`, broadcast to `count` entries, with some of them replaced."""

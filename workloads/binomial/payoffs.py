@@ -2,8 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from equikern.core.binomial import Contracts
+from equikern.core.binomial import Contracts, Events
 from equikern.core.devices import Array
+from equikern.workloads.binomial.inputs.schedules import present_value
 
 
 class OptionTerms(NamedTuple):
@@ -38,6 +39,12 @@ def payoff(xp: Any, terms: OptionTerms | Contracts) -> Array:
     return xp.maximum(
         xp.where(terms.call, terms.spot - terms.strike, terms.strike - terms.spot), 0.0
     )
+
+
+def present_values(xp: Any, events: Events, terms: OptionTerms | Contracts) -> Array:
+    """Return each event's dividend, valued today, or 0 if it is not paid by the option's expiry."""
+    carry = xp.subtract(terms.rate, terms.dividend_yield)[:, None]
+    return present_value(xp, events.times, events.dividends, terms.expiry[:, None], carry)
 
 
 def sign_of(xp: Any, terms: OptionTerms) -> Array:

@@ -50,7 +50,7 @@ def solve(valuation: ToleranceValuation, quotes: Array) -> list[Array]:
         (quotes,) = pricer.elementwise(_unless_formula, valuation.method, quotes)
     found, valuation.error = _search(valuation, quotes)
     if least == _CLOSED_FORM:
-        return list(pricer.elementwise(_merged, valuation.method, *by_formula, *found))
+        return valuation.merge(by_formula, found)
     return found
 
 
@@ -143,8 +143,3 @@ def _advance_roughly(
 def _unless_formula(xp: Any, method: Array, quotes: Array) -> list[Array]:
     """Blank the quotes that are already solved, so that the search skips them."""
     return [xp.where(method == _CLOSED_FORM, math.nan, quotes)]
-
-
-def _merged(xp: Any, method: Array, *results: Array) -> list[Array]:
-    pairs = zip(results[:2], results[2:], strict=True)
-    return [xp.where(method == _CLOSED_FORM, *pair) for pair in pairs]

@@ -75,8 +75,5 @@ class ToleranceMethod:
         if np.isnan(worst):
             raise ArithmeticError("its pricer returned NaN for a valid option")
         if worst > self.tolerance:
-            missed = pricer.xp.broadcast_to(
-                pricer.xp.asarray(error) > self.tolerance, (valuation.count,)
-            )
-            rows = start + pricer.device.to_host(pricer.xp.flatnonzero(missed))
-            record.add(rows, worst, valuation.has_greeks)
+            rows = pricer.rows_where(error, valuation.count, above=self.tolerance)
+            record.add(start + pricer.device.to_host(rows), worst, valuation.has_greeks)

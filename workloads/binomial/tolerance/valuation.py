@@ -11,8 +11,8 @@ from equikern.core.binomial import GRID_LIMITS, Events, ToleranceRequest, Tolera
 from equikern.core.devices import Array
 from equikern.workloads.binomial.device import DevicePricer
 from equikern.workloads.binomial.inputs.batch import Batch
-from equikern.workloads.binomial.inputs.schedules import SAME_TIME, present_value
-from equikern.workloads.binomial.payoffs import COLUMNS, OptionTerms, take_rows
+from equikern.workloads.binomial.inputs.schedules import SAME_TIME
+from equikern.workloads.binomial.payoffs import COLUMNS, OptionTerms, present_values, take_rows
 from equikern.workloads.binomial.tolerance.closed_form import value_by_formula
 from equikern.workloads.binomial.tolerance.integral import value_by_integral
 from equikern.workloads.binomial.tolerance.routes import (
@@ -93,6 +93,10 @@ class ToleranceValuation:
         self.error, self.has_greeks = found.error, bool(found.greeks)
         return found
 
+    def merge(self, by_formula: Sequence[Array], others: Sequence[Array]) -> list[Array]:
+        """Return each column from `by_formula` where that applies, and elsewhere from `others`."""
+        return list(self.pricer.elementwise(_merged, self.method, *by_formula, *others))
+
     def _with_integral(
         self, others: ToleranceResult | None, terms: OptionTerms, greeks: bool
     ) -> tuple[ToleranceResult, Array, float]:
@@ -113,8 +117,7 @@ class ToleranceValuation:
             error, *bounded = pricer.elementwise(_bounded, found.error, finer.error, *finer.greeks)
             found = ToleranceResult(found.price, error, bounded)
         if others:
-            pairs = zip(_flat(found), _flat(others), strict=True)
-            merged = pricer.elementwise(_merged, method, *(each for pair in pairs for each in pair))
+            merged = self.merge(_flat(others), _flat(found))
             found = ToleranceResult(merged[0], merged[1], merged[2:])
         return found, method, most
 
@@ -158,8 +161,7 @@ def _terms_of(xp: Any, columns: Mapping[str, Any]) -> tuple[OptionTerms, Array]:
     plain = OptionTerms._make([*(columns[name] for name in (*COLUMNS, "american")), 0.0, 0.0])
     if not (events := columns["events"]):
         return plain, 0.0
-    expiry, carry = plain.expiry[:, None], xp.subtract(plain.rate, plain.dividend_yield)[:, None]
-    worth = present_value(xp, events.times, events.dividends, expiry, carry)
+    worth, expiry = present_values(xp, events, plain), plain.expiry[:, None]
     dated = (events.exercise_dates & (events.times < expiry * (1 - SAME_TIME))).any(axis=1)
     # A cumulative sum adds in order, so that a row's total does not depend on its batch.
     due, duration = (xp.cumsum(each, axis=1)[:, -1] for each in (worth, worth * events.times))
@@ -196,11 +198,10 @@ def _flat(found: ToleranceResult) -> list[Array]:
     return [found.price, found.error, *found.greeks]
 
 
-def _merged(xp: Any, method: Array, *pairs: Array) -> Sequence[Array]:
-    by_integral, by_formula = pairs[::2], pairs[1::2]
-    return [
-        xp.where(method == _INTEGRAL, *pair) for pair in zip(by_integral, by_formula, strict=True)
-    ]
+def _merged(xp: Any, method: Array, *columns: Array) -> list[Array]:
+    half = len(columns) // 2
+    pairs = zip(columns[:half], columns[half:], strict=True)
+    return [xp.where(method == _CLOSED_FORM, *pair) for pair in pairs]
 
 
 def _bounded(xp: Any, price_error: Array, greeks_error: Array, *greeks: Array) -> list[Array]:

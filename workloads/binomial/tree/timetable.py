@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from equikern.core.binomial import Contracts, Events
 from equikern.core.devices import Array
-from equikern.workloads.binomial.inputs.schedules import SAME_TIME, present_value
+from equikern.workloads.binomial.inputs.schedules import SAME_TIME
+from equikern.workloads.binomial.payoffs import present_values
 from equikern.workloads.binomial.valuation import Dividends
 
 _SAME_STEP = 1e-9
@@ -27,24 +28,16 @@ class Timetable(NamedTuple):
     """Whether the holder may exercise here, before any dividend."""
 
 
-def _present_values(xp: Any, contracts: Contracts) -> Array:
-    assert contracts.events
-    events, carry = contracts.events, xp.subtract(contracts.rate, contracts.dividend_yield)
-    return present_value(
-        xp, events.times, events.dividends, contracts.expiry[:, None], carry[:, None]
-    )
-
-
 def dividends_due(xp: Any, contracts: Contracts) -> Array:
     """Return the total present value of each option's dividends."""
     if not contracts.events:
         return 0.0
-    return xp.cumsum(_present_values(xp, contracts), axis=1)[:, -1]
+    return xp.cumsum(present_values(xp, contracts.events, contracts), axis=1)[:, -1]
 
 
 def summarise_dividends(xp: Any, contracts: Contracts) -> Dividends:
     assert contracts.events
-    times, worth = contracts.events.times, _present_values(xp, contracts)
+    times, worth = contracts.events.times, present_values(xp, contracts.events, contracts)
     columns = (contracts.spot, contracts.strike, contracts.rate, contracts.dividend_yield)
     spot, strike, rate, dividend_yield = (xp.asarray(column)[:, None] for column in columns)
     income = spot * xp.expm1(-dividend_yield * times) - strike * xp.expm1(-rate * times)
@@ -67,7 +60,7 @@ def timetable_of(xp: Any, contracts: Contracts) -> Timetable:
     if not events:
         return Timetable(*(xp.zeros(shape, kind) for kind in (float, bool, float, bool)))
     expiry, american = contracts.expiry[:, None], contracts.american[:, None]
-    bermudan, dividends = events.bermudan[:, None], _present_values(xp, contracts)
+    bermudan, dividends = events.bermudan[:, None], present_values(xp, events, contracts)
     paid = dividends > 0
     dated = events.exercise_dates & bermudan & (events.times < expiry * (1 - SAME_TIME))
     position = events.times / expiry * contracts.steps

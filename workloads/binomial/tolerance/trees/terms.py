@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from equikern.core.binomial import ToleranceRequest
 from equikern.core.devices import Array
-from equikern.workloads.binomial.payoffs import COLUMNS
+from equikern.workloads.binomial.payoffs import COLUMNS, OptionTerms, exercise_may_pay
 
 _Columns = TypeVar("_Columns", bound=tuple[Array, ...])
 
@@ -59,12 +59,10 @@ def fits_a_tree(xp: Any, terms: Terms) -> Array:
 
 
 def terms_of(xp: Any, request: ToleranceRequest, rows: Array) -> Terms:
-    call, american, spot, strike, expiry, rate, dividend_yield, volatility = (
-        column_of(xp, getattr(request, name), rows) for name in COLUMNS
-    )
+    columns = [column_of(xp, getattr(request, name), rows) for name in COLUMNS]
+    call, american, spot, strike, expiry, rate, dividend_yield, volatility = columns
     unit = xp.maximum(xp.maximum(spot, strike), 1e-300)
-    earned, forgone = xp.where(call, dividend_yield, rate), xp.where(call, rate, dividend_yield)
-    has_boundary = american & (earned > xp.minimum(forgone, 0.0))
+    has_boundary = exercise_may_pay(xp, OptionTerms._make([*columns, american, 0.0, 0.0]))
     market = (spot / unit, strike / unit, expiry, rate, dividend_yield, volatility)
     sign = xp.where(call, 1.0, -1.0)
     return Terms(unit, sign * (spot - strike), sign, american, has_boundary, *market)
