@@ -73,11 +73,11 @@ class Reduction(Call):
         # No device's array has a mask, but every device can skip NaN.
         xp = namespace_of(arrays)
         x, where = xp.asarray(x), xp.asarray(arrays["where"])
-        (found,) = self._statistics(xp.where(where, x, x.dtype.type(math.nan)), skipna=True)
+        (found,) = self._statistics(_nan_unless(xp, where, x), skipna=True)
         if self.skipna:
             return [found]
         has_nan = xp.any(where & xp.isnan(x), axis=self.axes, keepdims=True)
-        return [xp.where(has_nan, found.dtype.type(math.nan), found)]
+        return [_nan_unless(xp, ~has_nan, found)]
 
     def _statistics(self, x: Array, skipna: bool) -> Sequence[Array]:
         shape = self.output_shape(x.shape)
@@ -183,6 +183,13 @@ class Reduction(Call):
         spread = statistic("std", x)
         scale = library.cast(xp.where(spread > 1, 1 / 16, 1.0), dtype)
         return (half * scale) / (spread * scale) * (2 / freedom)
+
+
+def _nan_unless(xp: Any, kept: Array, values: Array) -> Array:
+    """Select among the floats' bits, since CuPy's `where` would widen bfloat16 to float32."""
+    bits = f"u{values.dtype.itemsize}"
+    nan = np.array(math.nan, values.dtype).view(bits)[()]
+    return xp.where(kept, values.view(bits), nan).view(values.dtype)
 
 
 def carry(library: Library, partial: Array, change: Array) -> Array:

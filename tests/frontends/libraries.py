@@ -9,6 +9,8 @@ from ml_dtypes import bfloat16
 PUT = {"spot": 100.0, "strike": 105.0, "expiry": 0.8, "rate": 0.05, "dividend_yield": 0.02}
 PUT |= {"volatility": 0.25}
 OF_PAIRS = ("vecdot", "average", "covariance", "correlation")
+BACKENDS = {"cpu": None, "cuda": "cuda"}
+"""What runs each kind of array. A variance has the same bits only on the same backend."""
 
 
 class Torch:
@@ -20,6 +22,7 @@ class Torch:
             pytest.skip("PyTorch has no GPU here")
         self.ek = importlib.import_module("equikern.torch")
         self.device = torch.empty(0, device=kind).device
+        self.default_device, self.backend = torch.device("cpu"), BACKENDS[kind]
 
     def array(self, values, dtype=None):
         values = np.array(values, dtype)
@@ -27,11 +30,11 @@ class Torch:
             return self.array(values.view("i2")).view(self.xp.bfloat16)
         return self.xp.from_numpy(values).to(self.device)
 
-    def numpy(self, array):
+    def numpy(self, array, device=None):
         assert isinstance(array, self.xp.Tensor)
-        assert array.device == self.device
+        assert array.device == (device or self.device)
         if array.dtype == self.xp.bfloat16:
-            return self.numpy(array.detach().view(self.xp.int16)).view(bfloat16)
+            return self.numpy(array.detach().view(self.xp.int16), device).view(bfloat16)
         return array.numpy(force=True)
 
     def grad(self, function):
@@ -69,6 +72,7 @@ class Jax:
             self.device = jax.devices(kind)[0]
         except RuntimeError:
             pytest.skip("JAX has no GPU here")
+        self.default_device, self.backend = self.device, BACKENDS[kind]
         self.xp, self.ek = jax.numpy, importlib.import_module("equikern.jax")
         self.compile, self.vmap = jax.jit, jax.vmap
         self.jacfwd, self.jacrev, self.constant = jax.jacfwd, jax.jacrev, jax.lax.stop_gradient
@@ -76,9 +80,9 @@ class Jax:
     def array(self, values, dtype=None):
         return self.jax.device_put(np.array(values, dtype), self.device)
 
-    def numpy(self, array):
+    def numpy(self, array, device=None):
         assert isinstance(array, self.jax.Array)
-        assert array.devices() == {self.device}
+        assert array.devices() == {device or self.device}
         return np.asarray(array)
 
     def grad(self, function):

@@ -20,7 +20,7 @@ def test_each_statistic_has_the_usual_bits_and_dtype(lib, dtype, axis, keepdims)
     values = VALUES.astype(dtype)
     for name in NAMES:
         found = getattr(lib.ek, name)(lib.array(values), axis, keepdims=keepdims)
-        wanted = getattr(ek, name)(values, axis, keepdims=keepdims)
+        wanted = getattr(ek, name)(values, axis, keepdims=keepdims, backend=lib.backend)
         assert_allclose(lib.numpy(found), wanted, rtol=1e-14 * (name == "prod"), strict=True)
 
 
@@ -33,9 +33,8 @@ def test_they_are_exact_when_compiled_and_keep_subnormals(lib, run):
 def test_describe_gives_the_usual_tuple(lib, run):
     found = run(lambda x: lib.ek.describe(x, (0, 2), skipna=True, correction=1))(lib.array(HOLED))
     assert type(found) is ek.Description
-    for own, usual in zip(
-        found, ek.describe(HOLED, (0, 2), skipna=True, correction=1), strict=True
-    ):
+    wanted = ek.describe(HOLED, (0, 2), skipna=True, correction=1, backend=lib.backend)
+    for own, usual in zip(found, wanted, strict=True):
         assert_array_equal(lib.numpy(own), usual, strict=True)
 
 

@@ -50,15 +50,15 @@ def test_the_front_ends_round_bfloat16_once(lib, name):
     given = [rows, np.array([1, 1, 3], bfloat16)][: 1 + (name in OF_PAIRS)]
     wanted = call(ek, name, *given, axis=-1)
     assert wanted.dtype == bfloat16
-    for arrays in (map(lib.array, given), given):
-        assert_same_bits(lib.numpy(call(lib.ek, name, *arrays, axis=-1)), wanted)
+    for arrays, device in ((map(lib.array, given), lib.device), (given, lib.default_device)):
+        assert_same_bits(lib.numpy(call(lib.ek, name, *arrays, axis=-1), device), wanted)
 
 
 def test_the_pricer_reads_numpy_s_bfloat16_as_float32(lib):
     terms, strikes = PUT | {"right": "put", "backend": "numpy"}, np.array([96, 100], bfloat16)
     wanted = ek.price(**terms | {"strike": strikes.astype("f4")})
     assert_array_equal(ek.price(**terms | {"strike": strikes}), wanted, strict=True)
-    found = lib.numpy(lib.ek.price(**terms | {"strike": strikes}))
+    found = lib.numpy(lib.ek.price(**terms | {"strike": strikes}), lib.default_device)
     assert_array_equal(found, wanted.astype("f4"), strict=True)
 
 
