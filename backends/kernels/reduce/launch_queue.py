@@ -15,7 +15,7 @@ from equikern.core.devices import Array
 _SLOTS = {"mean": 1, "var": 2, "std": 2, "min": 3, "max": 4, "argmin": 5, "argmax": 6, "count": 7}
 """The index of each statistic's buffer among the results in plan.h. The others use buffer 0."""
 _WORD, _FLAG = np.dtype(np.int64), np.dtype(np.int32)
-_RUNS_BEFORE_FAST = {"gpu": 10}
+RUNS_BEFORE_FAST = {"gpu": 10}
 """A small block that is reduced this often on a GPU gets the fast path compiled for it. That takes
 one launch, where the exact path takes several, in each of which a thread waits for many limbs.
 It is done only where the two paths give the same bits, so that a call's result never changes."""
@@ -101,7 +101,7 @@ class PlannedReduction:
         self._fast = self._planner.fast(request)
         self._runs = itertools.count()
         switches = not (self._fast or self._planner.any_size) and self._planner.paths_agree(request)
-        self._most_runs = _RUNS_BEFORE_FAST.get(queue.device.kind) if switches else None
+        self._most_runs = RUNS_BEFORE_FAST.get(queue.device.kind) if switches else None
         self._outputs = request.layout.sizes[0] * request.layout.sizes[2]
         slots = (_SLOTS.get(name, 0) for name in request.statistics)
         self._dtypes = dict(zip(slots, request.dtypes, strict=False))

@@ -118,7 +118,7 @@ def test_a_plan_for_a_copy_is_not_repeated_on_an_array_in_place(kernel_device, t
 
 @pytest.mark.parametrize("function", [ek.norm, ek.std])
 def test_a_small_call_that_is_repeated_keeps_its_bits(kernel_device, function, monkeypatch):
-    monkeypatch.setattr(launch_queue, "_RUNS_BEFORE_FAST", {"cpu": 1, "gpu": 1})
+    monkeypatch.setattr(launch_queue, "RUNS_BEFORE_FAST", {"cpu": 1, "gpu": 1})
     with ek.use(kernel_device, chunk=23_456):  # no other test has these engines
         first, second = (function(X[:100], axis=1) for _ in range(2))
     np.testing.assert_array_equal(first, second)

@@ -417,7 +417,7 @@ def test_find_greatest_gives_the_first(required_method, shape, dtype):
 def test_a_small_block_that_comes_often_gets_the_fast_path(
     kernel_device, to_device, launched, length, monkeypatch
 ):
-    monkeypatch.setattr(launch_queue, "_RUNS_BEFORE_FAST", {"cpu": 2, "gpu": 2})
+    monkeypatch.setattr(launch_queue, "RUNS_BEFORE_FAST", {"cpu": 2, "gpu": 2})
     rows = [NORMAL[start : start + length].copy() for start in range(5)]
     rows[-1][:3] = [1e300, 1e150, -1e300][:length]  # the fast path cannot certify this
     kernels = []

@@ -7,6 +7,7 @@ import pytest
 
 import equikern as ek
 from equikern.backends.kernels.device import Hardware
+from equikern.backends.kernels.reduce.launch_queue import RUNS_BEFORE_FAST
 from equikern.backends.kernels.reduce.plans import Layout
 from equikern.backends.kernels.reduce.scans import passes, plans
 from equikern.core.devices import Capabilities
@@ -65,6 +66,28 @@ def test_hostile_values_are_redone_exactly(kernel_device, options, exact_launche
         assert_agrees(hostile(NORMAL).reshape(shape), axis, kernel_device, options)
     assert_agrees(hostile(NORMAL), 0, kernel_device, options | {"chunk": plans.LEAST_FAST})
     assert "write_exactly" in exact_launches
+
+
+@pytest.mark.parametrize("options", FORMS)
+def test_a_small_block_that_comes_often_gets_the_fast_path(
+    kernel_device, options, exact_launches, monkeypatch
+):
+    for kind in ("cpu", "gpu"):
+        monkeypatch.setitem(RUNS_BEFORE_FAST, kind, 1)
+    options = options | {"chunk": 23_456}  # no other test has these engines
+    for shape in [(1,), (3,), (129,), (5000,), (2, 1), (7, 3), (70, 9)]:
+        x = NORMAL[: np.prod(shape)].reshape(shape)
+        for is_exact in (True, False):
+            exact_launches.clear()
+            assert_agrees(x, 0, kernel_device, options, include_initial=True)
+            assert bool(exact_launches) == is_exact
+        assert_agrees(
+            hostile(NORMAL)[: x.size].reshape(shape),
+            0,
+            kernel_device,
+            options,
+            include_initial=True,
+        )
 
 
 def test_one_bad_segment_leaves_the_later_ones_on_the_fast_path(kernel_device, monkeypatch):

@@ -7,7 +7,7 @@ import numpy as np
 
 from equikern.backends.kernels.device import Buffer, DeviceBuffer, Location
 from equikern.backends.kernels.program import has_compiled
-from equikern.backends.kernels.reduce.launch_queue import LaunchQueue
+from equikern.backends.kernels.reduce.launch_queue import RUNS_BEFORE_FAST, LaunchQueue
 from equikern.backends.kernels.reduce.locating import locate, wrapped
 from equikern.backends.kernels.reduce.plans import BufferView
 from equikern.backends.kernels.reduce.scans import plans
@@ -60,7 +60,7 @@ class ScanKernels:
             scan.include_initial,
             scan.before is not None,
         )
-        if fast := self._is_fast(math.prod(layout.sizes)):
+        if fast := self._is_fast(math.prod(layout.sizes)) or self._comes_often(request):
             self._compiled.add((layout.dtype, scan.dtype))
         planned = self._planned(request, fast)
         if planned.scratch_bytes > device.capabilities.max_allocation:
@@ -74,6 +74,13 @@ class ScanKernels:
 
     def _is_fast(self, count: int) -> bool:
         return self._has_fast_path and count >= plans.LEAST_FAST
+
+    def _comes_often(self, request: Request) -> bool:
+        """Count a run of a small block, and return whether it has earned the fast path."""
+        least = RUNS_BEFORE_FAST.get(self._device.kind)
+        if least is None or not self._has_fast_path:
+            return False
+        return next(self._planned(request, False).runs) >= least
 
     def _locate(self, scan: Scan) -> tuple[Location, BufferView, BufferView | None]:
         """Return where the values lie, and views of them and of any mask, with equal strides."""

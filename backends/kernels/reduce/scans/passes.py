@@ -1,5 +1,6 @@
 """Runs the launches of one block's cumulative sums: the fast path, and the exact one after it."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +53,7 @@ class PlannedScan:
         has_carries = cut.splits > 1 or request.carried
         self.scratch_bytes = has_carries * self._segments * self._exact_words * _WORD.itemsize
         """The size of the largest buffer that it may allocate."""
+        self.runs = itertools.count()
         self._clear_flags: list[Flags] = []
         """Flags that are still zero. They are reused, since clearing takes a trip to the device."""
         if fast:
