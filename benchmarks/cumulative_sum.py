@@ -2,7 +2,7 @@
 
     python benchmarks/cumulative_sum.py [--only gpu]
 
-Each figure is the median wall time of warm, synchronised calls that take turns with the peer's.
+Each figure is the median wall time of warm, synchronised calls.
 """
 
 import argparse
@@ -11,11 +11,11 @@ import time
 
 import numpy as np
 from price import race
-from reduce import Gpu, hardest, table
+from reduce import Gpu, hardest, seconds, table
 
 import equikern as ek
 
-GPU_COUNT, CPU_COUNT = 2**28, 2**24
+GPU_COUNT, CPU_COUNT = 2**26, 2**24
 SHORT_ROW, SMALL, PERIOD = 8, 1000, 100
 
 
@@ -42,10 +42,8 @@ def cases(count):
     yield f"float64, the hardest {hard.size:,}", hard, 0
 
 
-def compared(runs, rounds):
-    """Time each run, and give its ratio to the first."""
-    with np.errstate(all="ignore"):
-        times = {name: each for name, (each, _) in race(runs, time.perf_counter, rounds).items()}
+def compared(times):
+    """Give each time, and its ratio to the first."""
     peer = next(iter(times.values()))
     return {name: f"{1e3 * each:,.3g} ({each / peer:.2f}x)" for name, each in times.items()}
 
@@ -60,7 +58,10 @@ def on_cpu(devices, count):
     for label, array, axis in cases(count):
         ours = functools.partial(dropped, ek.cumulative_sum, array, axis)
         runs = {f"`{device}`": ours(backend=device) for device in devices}
-        rows[label] = compared({"numpy.cumsum": dropped(np.cumsum, array, axis)} | runs, 3)
+        runs = {"numpy.cumsum": dropped(np.cumsum, array, axis)} | runs
+        with np.errstate(all="ignore"):
+            raced = race(runs, time.perf_counter, 3)
+        rows[label] = compared({name: each for name, (each, _) in raced.items()})
     table(f"ms for {count:,} values (time against the peer)", rows)
 
 
@@ -71,7 +72,8 @@ def on_gpu(gpu, count):
         runs = {"cupy.cumsum": gpu.waited(gpu.cupy.cumsum, copies["CuPy"], axis)}
         for name in (f"`{device}`" for device in gpu.devices):
             runs[name] = gpu.waited(ek.cumulative_sum, copies[name], axis)
-        rows[label] = compared(runs, 15)
+        # They do not take turns, or each would pay for a switch between CUDA and OpenCL.
+        rows[label] = compared({name: seconds(run) for name, run in runs.items()})
     table(f"ms for {count:,} values on the GPU (time against the peer)", rows)
 
 

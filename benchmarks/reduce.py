@@ -23,6 +23,8 @@ GPU_BYTES, CPU_BYTES = 2**31, 2**28
 ROWS = (4, 5, 16, 33, 65, 129, 1000, 32_768)
 STATISTICS = ("sum", "max", "argmax", "var", "describe")
 SMALL, FEW = 1000, 10
+WARM_UP = 15
+"""A GPU compiles its fast path for a small array only after ten calls."""
 
 
 def table(title, rows):
@@ -36,11 +38,12 @@ def table(title, rows):
 def seconds(run, rounds=15):
     """Return the median time of warm calls of `run`. A slow call gets fewer rounds."""
     run()
-    times = []
-    while len(times) < rounds and sum(times) < 0.1:
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
+    for most in (WARM_UP, rounds):
+        times = []
+        while len(times) < most and sum(times) < 0.1:
+            start = time.perf_counter()
+            run()
+            times.append(time.perf_counter() - start)
     return statistics.median(times)
 
 
