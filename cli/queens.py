@@ -43,7 +43,7 @@ def queens(
         bool, typer.Option("--fundamental", help="Count rotations and reflections as one.")
     ] = False,
     method: Annotated[
-        str | None, typer.Option(metavar="search|join", help="By default, the quicker.")
+        str | None, typer.Option(metavar="search|colour|join", help="By default, the quickest.")
     ] = None,
     checkpoint: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Record the work here, and resume from it.")

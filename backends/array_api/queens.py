@@ -4,6 +4,9 @@ A node is a partial board: the free squares and the number of each row that stil
 Its children put a queen on each free square of its first row. Each depth has one batch of a fixed
 size, which is searched as soon as it is full, so memory is bounded and there are few shapes to
 compile. All is in int32, which every device has.
+
+For the colour method, the same search lists the placements of one colour. A node then also has a
+label, of its board and the columns that it has taken, and the host counts the last row's labels.
 """
 
 from typing import Any, NamedTuple
@@ -11,8 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from equikern.backends.array_api.device import ArrayApiDevice
+from equikern.core.colour_tables import Visit, count_by_tables
 from equikern.core.devices import Array
-from equikern.plugin import Boards, Estimate, QueensJob
+from equikern.plugin import Boards, Colourings, Estimate, QueensJob
 
 _FEW_NODES = 2**9
 _MANY_NODES = {"cpu": 2**14, "gpu": 2**18}
@@ -22,14 +26,16 @@ _LEAVES_PER_NODE = 2**6
 _CALL_SECONDS, _COMPILE_SECONDS = 1e-2, 3.0
 _PLACEMENT_SECONDS = {"cpu": 6e-8, "gpu": 4e-9}
 """On a GPU it is a guess, from the number of launches."""
+_COLOUR_NODE_SECONDS = {"cpu": 2.1e-7, "gpu": 2e-8}
+"""On a GPU this too is a guess, from the host's share."""
 _FIELD_MASKS = (0x55555555, 0x33333333, 0x0F0F0F0F, 0x00FF00FF, 0x0000FFFF)
 
 
 class _Batch(NamedTuple):
     """Nodes in columns, of which the first `used` are real."""
 
-    free: Array
-    rows: Array
+    arrays: list[Array]
+    """Their free squares, the numbers of their rows and, if they have them, their labels."""
     used: int
 
 
@@ -38,41 +44,54 @@ class ArrayApiCounter:
         self._device, self._kind = device, "cpu" if device.kind == "cpu" else "gpu"
 
     def estimate(self, job: QueensJob) -> Estimate:
-        seconds = _CALL_SECONDS + job.placements * _PLACEMENT_SECONDS[self._kind]
-        return Estimate(seconds, _COMPILE_SECONDS)
+        seconds = job.placements * _PLACEMENT_SECONDS[self._kind]
+        if job.colour_nodes:
+            by_colour = job.colour_nodes * _COLOUR_NODE_SECONDS[self._kind]
+            seconds = by_colour if job.method else min(seconds, by_colour)
+        return Estimate(_CALL_SECONDS + seconds, _COMPILE_SECONDS)
 
     def count(self, boards: Boards) -> int:
-        squares = np.bitwise_count(boards.free)
-        leaves = squares.prod(axis=1, dtype=float).sum()
+        order = np.argsort(np.bitwise_count(boards.free), axis=1, kind="stable")
+        rows, free = (np.take_along_axis(array, order, 1) for array in (boards.rows, boards.free))
+        return self._search(Boards(rows, free))  # with the fewest choices first
+
+    def count_colourings(self, colourings: Colourings) -> int:
+        return count_by_tables(colourings, self._search)
+
+    def _search(self, boards: Boards, visit: Visit | None = None) -> int:
+        leaves = np.bitwise_count(boards.free).prod(axis=1, dtype=float).sum()
         few = max(len(boards), leaves / _LEAVES_PER_NODE) < _MANY_NODES[self._kind]
         size = _FEW_NODES if few else _MANY_NODES[self._kind]
-        order = np.argsort(squares, axis=1, kind="stable")  # the fewest choices first
-        arrays = [np.take_along_axis(a, order, 1).T for a in (boards.free, boards.rows)]
-        search = _Search(self._device, size)
+        arrays = [boards.free.T, boards.rows.T]
+        if visit:
+            arrays.append(np.outer([1, 0], np.arange(len(boards))))
+        search = _Search(self._device, size, visit)
         for first in range(0, len(boards), size):
             count = min(size, len(boards) - first)
-            batch = np.zeros((2, boards.open_rows, size), np.uint32)
-            batch[:, :, :count] = [array[:, first : first + size] for array in arrays]
-            free, rows = map(self._device.upload, batch.view(np.int32))
-            search.extend(_Batch(free, rows, count))
+            padded = (
+                np.pad(a[:, first : first + size], [(0, 0), (0, size - count)]) for a in arrays
+            )
+            search.extend(
+                _Batch([self._device.upload(a.astype(np.int32, "C")) for a in padded], count)
+            )
         return search.finish()
 
 
 class _Search:
-    def __init__(self, device: ArrayApiDevice, size: int) -> None:
-        self._device, self._size, self._solutions = device, size, 0
+    def __init__(self, device: ArrayApiDevice, size: int, visit: Visit | None) -> None:
+        self._device, self._size, self._visit, self._solutions = device, size, visit, 0
         self._slots = device.upload(np.arange(size, dtype=np.int32))
         self._filling: dict[int, _Batch] = {}
         """The batches that are not yet full, by their number of open rows."""
 
     def extend(self, parents: _Batch) -> None:
         """Add the children of these nodes to the next batch, and search that whenever it fills."""
-        device, slots, open_rows = self._device, self._slots, parents.free.shape[0] - 1
-        count = device.upload(np.array(parents.used, np.int32))
-        choices = device.kernel(_choices)(parents.free, slots < count)
+        device, slots, (free, rows, *labels) = self._device, self._slots, parents.arrays
+        count, open_rows = device.upload(np.array(parents.used, np.int32)), free.shape[0] - 1
+        choices = device.kernel(_choices)(free, slots < count)
         starts, total = device.kernel(_number_children)(choices)
         done, total = 0, int(device.download(total))
-        if not open_rows:
+        if not (open_rows or labels):
             self._solutions += total
             return
         while done < total:
@@ -82,14 +101,19 @@ class _Search:
             offsets = device.upload(np.array([done - filled, filled], np.int32))
             locate = device.kernel(_locate, device.int64)
             parent, column, new = locate(choices, starts, slots, offsets)
-            free, rows = device.kernel(_place)(parents.free, parents.rows, parent, column)
-            if earlier:
-                free, rows = device.kernel(_append)(new, free, rows, earlier.free, earlier.rows)
+            children = [device.kernel(_label)(each, parent, column) for each in labels]
             done += added
+            if self._visit and not open_rows:
+                boards, columns = device.download(children[0])[:, :added]
+                self._visit(boards, columns.astype(np.uint32))
+                continue
+            children[:0] = device.kernel(_place)(free, rows, parent, column)
+            if earlier:
+                children = device.kernel(_append)(new, *children, *earlier.arrays)
             if filled + added == self._size:
-                self.extend(_Batch(free, rows, self._size))
+                self.extend(_Batch(children, self._size))
             else:
-                self._filling[open_rows] = _Batch(free, rows, filled + added)
+                self._filling[open_rows] = _Batch(children, filled + added)
 
     def finish(self) -> int:
         while self._filling:
@@ -138,8 +162,15 @@ def _place(xp: Any, free: Array, rows: Array, parent: Array, column: Array) -> t
     return free & ~(queen | queen << distance | falling & -falling), rows[1:, :]
 
 
-def _append(xp: Any, new: Array, free: Array, rows: Array, *earlier: Array) -> tuple[Array, Array]:
-    return xp.where(new, free, earlier[0]), xp.where(new, rows, earlier[1])
+def _label(xp: Any, labels: Array, parent: Array, column: Array) -> Array:
+    labels = xp.take(labels, parent, axis=1)
+    return xp.stack([labels[0, :], labels[1, :] | xp.ones_like(column) << column])
+
+
+def _append(xp: Any, new: Array, *arrays: Array) -> list[Array]:
+    """The first half of `arrays` are those of the new nodes, and the second of the earlier ones."""
+    half = len(arrays) // 2
+    return [xp.where(new, *pair) for pair in zip(arrays[:half], arrays[half:], strict=True)]
 
 
 def _bit_counts(bits: Array) -> list[Array]:

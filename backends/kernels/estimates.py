@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from equikern.core.binomial import PricingJob
 from equikern.core.jobs import Estimate, Job
-from equikern.core.queens import QueensJob
+from equikern.core.queens import QueensJob, methods_of
 from equikern.core.reduce import ReductionJob
 
 _PRICING_CALL_SECONDS, _ROW_SECONDS = 5e-4, 1e-8
@@ -40,6 +40,8 @@ _JOIN_SECONDS = {
     "gpu, plain": (4e-4, 1e-8),
 }
 """One compute unit's time for a column partition, and for each ordering of one half's columns."""
+_COLOUR_NODE_SECONDS = {"vectors": 1.2e-9, "cpu": 5e-9, "gpu": 1.3e-10, "gpu, plain": 4e-9}
+"""One compute unit's time for a node of the colour method."""
 _GPU_THREADS_PER_UNIT = 640
 """The threads of a search that keep one compute unit of a usual GPU busy."""
 
@@ -87,6 +89,10 @@ class Speed(NamedTuple):
         seconds = job.pairs * (fixed + each * math.factorial(job.size // 2))
         return _QUEENS_CALL_SECONDS[self.form] + seconds / self.units
 
+    def colour_seconds(self, job: QueensJob, cooperative: bool = True) -> float:
+        each = _COLOUR_NODE_SECONDS[self._variant(cooperative)]
+        return _QUEENS_CALL_SECONDS[self.form] + job.colour_nodes * each / self.units
+
     def _variant(self, tuned: bool) -> str:
         return "gpu, plain" if self.form == "gpu" and not tuned else self.form
 
@@ -99,6 +105,10 @@ def forecast(job: Job, speed: Speed, subnormals: bool, compile_seconds: float) -
         return Estimate(speed.reduction_seconds(job, subnormals), compile_seconds)
     if isinstance(job, QueensJob):
         threads = speed.units * (_GPU_THREADS_PER_UNIT if speed.form == "gpu" else 1)
-        ways = {"search": speed.search_seconds(job, threads), "join": speed.join_seconds(job)}
-        return Estimate(ways.get(job.method or "", min(ways.values())), compile_seconds)
+        ways = {
+            "search": speed.search_seconds(job, threads),
+            "join": speed.join_seconds(job),
+            "colour": speed.colour_seconds(job),
+        }
+        return Estimate(min(ways[method] for method in methods_of(job)), compile_seconds)
     return None

@@ -28,7 +28,15 @@ from equikern.core.hookspecs import hookimpl
 from equikern.core.jobs import Estimate, Job, Workload
 from equikern.core.options import Option, Options
 from equikern.core.products import Factors, Multiplying, ProductSummary, ProductTally
-from equikern.core.queens import Boards, Counter, Halves, Joining, QueensJob
+from equikern.core.queens import (
+    Boards,
+    ColourCounting,
+    Colourings,
+    Counter,
+    Halves,
+    Joining,
+    QueensJob,
+)
 from equikern.core.reduce import (
     Block,
     Borrowing,
@@ -52,6 +60,8 @@ __all__ = [
     "Borrowed",
     "Borrowing",
     "Capabilities",
+    "ColourCounting",
+    "Colourings",
     "ColumnBorrowing",
     "ColumnSlicing",
     "Command",

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Literal
 
 from equikern.core.context import Backends, CallContext, Executor, current_context
+from equikern.core.errors import BackendWarning, DeviceError, UnfitGeometry, warn
 from equikern.core.running import Progress, check_progress, run_work
 from equikern.workloads.queens.checkpoint.file import CheckpointWriter, check_path, resume
 from equikern.workloads.queens.checkpoint.record import ProgressRecord
-from equikern.workloads.queens.methods import METHODS, check_method, quicker_method
+from equikern.workloads.queens.methods import METHODS, Plan, check_method, quickest_method
 from equikern.workloads.queens.planning import WHOLE
 from equikern.workloads.queens.puzzle import Puzzle, check_puzzle
 from equikern.workloads.queens.rotations import classes_among
@@ -39,7 +40,7 @@ def count_queens(
     placed: Iterable[Sequence[int]] | None = None,
     blocked: Iterable[Sequence[int]] | None = None,
     fundamental: bool = False,
-    method: Literal["search", "join"] | None = None,
+    method: Literal["search", "join", "colour"] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     backend: Backends = None,
     executor: Executor = None,
@@ -54,8 +55,9 @@ def count_queens(
         blocked: squares that must not hold a queen. Queens attack across them.
         fundamental: count solutions that differ by a rotation or reflection as one. Only for a
             board with no placed or blocked squares.
-        method: "search", or up to a size of 23 "join". They are independent algorithms, so one can
-            confirm the other. By default a plain board takes the quicker, and any other the search.
+        method: "search"; "colour", for plain boards of up to 30; or "join", up to 23. They are
+            independent algorithms, so one can confirm another. By default a plain board takes the
+            quickest, and any other the search.
         checkpoint: a file that records the work every two seconds, and finally the result. If it
             exists, the count resumes from it, on any backend or cluster.
         backend: a backend or device, or a list of them; see `ek.use`.
@@ -64,7 +66,7 @@ def count_queens(
             share of the work that is done.
 
     Raises:
-        InputError: for a size beyond these limits, or a square off the board; and for a
+        InputError: for a board beyond these limits, or a square off the board; and for a
             checkpoint that is damaged, is of another job or method, or is not writable.
 
     >>> import equikern as ek
@@ -83,22 +85,39 @@ def count_queens(
 def count_solutions(request: Request, context: CallContext, progress: Progress | None) -> Counted:
     """Run a checked request. The command calls this too, to report the devices and the method."""
     puzzle, path, method = request.puzzle, request.checkpoint, request.method
-    if resumed := path and resume(path, puzzle, method):
-        record, plan = resumed
-    else:
-        chosen = method or quicker_method(puzzle, context)
-        plan = METHODS[chosen](puzzle, None, required=bool(method))
-        record = ProgressRecord(puzzle, chosen, plan.split)
+    resumed = path and resume(path, puzzle, method)
+    record, plan = resumed or _begin(puzzle, method or quickest_method(puzzle, context), method)
     devices: dict[str, str] = {}
-    if (result := record.result) is None:
+    if record.result is None:
         work = CountWork(plan, record, progress)
-        if path:
-            work.writer = CheckpointWriter(path, plan.fingerprint, lambda: work.record)
-        with work.writer or nullcontext():
-            devices = run_work(work, context)
-            total = work.record.solutions
-            result = classes_among(total, puzzle.size) if puzzle.fundamental else total
-            work.record = replace(work.record, result=result)
+        try:
+            devices = _finish(work, path, context)
+        except (DeviceError, UnfitGeometry) as error:
+            if method or resumed or record.method != "colour" or work.record.done:
+                raise
+            warn(BackendWarning(f"searching, which is slower than the colour method: {error}"))
+            record, plan = _begin(puzzle, "search", method)
+            work = CountWork(plan, record, progress)
+            devices = _finish(work, path, context)
+        record = work.record
     if progress is not None:
         progress(WHOLE, WHOLE)
-    return Counted(result, devices, record.method)
+    assert record.result is not None
+    return Counted(record.result, devices, record.method)
+
+
+def _begin(puzzle: Puzzle, method: str, named: str | None) -> tuple[ProgressRecord, Plan]:
+    plan = METHODS[method](puzzle, None, required=bool(named))
+    return ProgressRecord(puzzle, method, plan.split), plan
+
+
+def _finish(work: CountWork, path: Path | None, context: CallContext) -> dict[str, str]:
+    """Count what the work's record lacks, and give it its result. Return the devices used."""
+    if path:
+        work.writer = CheckpointWriter(path, work.plan.fingerprint, lambda: work.record)
+    with work.writer or nullcontext():
+        devices = run_work(work, context)
+        puzzle, total = work.record.puzzle, work.record.solutions
+        result = classes_among(total, puzzle.size) if puzzle.fundamental else total
+        work.record = replace(work.record, result=result)
+    return devices

@@ -8,11 +8,13 @@ import numpy as np
 from equikern.core.engines import Engine, working_on
 from equikern.core.errors import BackendWarning, DeviceError, OutOfMemory, UnfitGeometry, warn
 from equikern.core.pace import Pace
-from equikern.core.queens import MAX_BOARDS, MIN_OPEN_ROWS, Boards, Halves
+from equikern.core.queens import MAX_BOARDS, MIN_OPEN_ROWS, Boards, Colourings, Halves
 from equikern.core.running import Chunks
 
 _MAX_SHRINKING = 8
 """Steps shrink by at most this factor, or a high cost for each call would leave one task a step."""
+_NEEDED = {"search": "count", "join": "join", "colour": "count_colourings"}
+"""The counter's method that each method of counting calls."""
 
 
 class DeviceCounter:
@@ -24,13 +26,16 @@ class DeviceCounter:
         self._chunks = Chunks(min(engine.options.chunk or MAX_BOARDS, MAX_BOARDS))
 
     @staticmethod
-    def can_join(engine: Engine) -> bool:
-        return hasattr(engine.implementation, "join")
+    def offers(engine: Engine, method: str) -> bool:
+        return hasattr(engine.implementation, _NEEDED[method])
 
-    def steps(self, tasks: int, work_each: float) -> Iterator[slice]:
-        """Cut tasks into steps that are short enough for progress reports and Ctrl-C."""
+    def steps(self, tasks: int, work_each: float, most: int | None = None) -> Iterator[slice]:
+        """Cut tasks into steps that are short enough for progress reports and Ctrl-C.
+
+        A step has at most `most` tasks, or by default as many as one call takes.
+        """
         least = int(self._step_work / _MAX_SHRINKING / work_each)
-        for first, size in self._pace.cuts(tasks, work_each, least, self._chunks.size):
+        for first, size in self._pace.cuts(tasks, work_each, least, most or self._chunks.size):
             yield slice(first, first + size)
 
     def count(self, boards: Boards) -> int:
@@ -48,7 +53,10 @@ class DeviceCounter:
             warn(BackendWarning(f"searching, which is slower than the join: {error}"))
             return None
 
-    def _call(self, name: str, tasks: Boards | Halves) -> int:
+    def count_colourings(self, colourings: Colourings) -> int:
+        return self._call("count_colourings", colourings)
+
+    def _call(self, name: str, tasks: Boards | Halves | Colourings) -> int:
         total = 0
         for items in self._chunks.over(len(tasks)):
             try:

@@ -1,23 +1,24 @@
 """The table of counting methods, and the choice among them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import suppress
 from typing import Protocol
 
 from equikern.core.context import CallContext
 from equikern.core.distributed.scheduler import distribute
 from equikern.core.engines import Engine
-from equikern.core.errors import InputError, suggest
+from equikern.core.errors import InputError, Unsupported, suggest
 from equikern.core.queens import QueensJob
 from equikern.core.running import run_work
+from equikern.workloads.queens.colour.plan import ColourPlan
 from equikern.workloads.queens.device import DeviceCounter
 from equikern.workloads.queens.join.plan import JoinPlan
-from equikern.workloads.queens.planning import Split, plain_job
+from equikern.workloads.queens.planning import Split, job_by, plain_job
 from equikern.workloads.queens.puzzle import Puzzle
 from equikern.workloads.queens.search.plan import SearchPlan
 
-_MIN_SIZE_TO_COMPARE = 16
-"""A smaller board would gain only milliseconds by the join, and might wait for a compiler."""
+_MIN_SIZE_TO_COMPARE = 14
+"""A smaller board would gain only a few milliseconds by another method than the search."""
 _PREPLACEMENT_SECONDS = 1.5e-7
 """The host's work before a search takes this time multiplied by the fourth power of the size."""
 
@@ -28,6 +29,8 @@ class Plan(Protocol):
     scheme: str
     """The name in checkpoints of that division. A change to the tasks needs a new name."""
     max_size: int
+    plain_only: bool
+    """Whether it takes only boards with no placed or blocked squares."""
     job: QueensJob
     required: bool
     """Whether the user named the method, so that no other may stand in for it."""
@@ -46,25 +49,37 @@ class Plan(Protocol):
         """After each short step, yield the position reached and the solutions in that step."""
 
 
-METHODS: dict[str, type[Plan]] = {"search": SearchPlan, "join": JoinPlan}
+METHODS: dict[str, type[Plan]] = {"search": SearchPlan, "join": JoinPlan, "colour": ColourPlan}
+
+
+def takes(method: str, puzzle: Puzzle) -> bool:
+    plan = METHODS[method]
+    return puzzle.size <= plan.max_size and (puzzle.is_plain or not plan.plain_only)
 
 
 def check_method(method: object, puzzle: Puzzle) -> str | None:
-    if method is not None and not (isinstance(method, str) and method in METHODS):
+    if method is None:
+        return None
+    if not (isinstance(method, str) and method in METHODS):
         raise InputError(f"unknown method {method!r}", suggest(str(method), METHODS))
-    if method is not None and puzzle.size > (most := METHODS[method].max_size):
+    if puzzle.size > (most := METHODS[method].max_size):
         raise InputError(
-            f"the {method} takes boards of up to {most}, and this is of {puzzle.size}",
+            f"the {method} method takes boards of up to {most}, and this is of {puzzle.size}",
+            "Leave out the method.",
+        )
+    if not takes(method, puzzle):
+        raise InputError(
+            f"the {method} method takes plain boards only, and this has placed or blocked squares",
             "Leave out the method.",
         )
     return method
 
 
-def quicker_method(puzzle: Puzzle, context: CallContext) -> str:
+def quickest_method(puzzle: Puzzle, context: CallContext) -> str:
     """Ask the device that would run the job, or for a shared job the first one to answer."""
-    plain = not (puzzle.placed or puzzle.blocked)
-    if plain and _MIN_SIZE_TO_COMPARE <= puzzle.size <= JoinPlan.max_size:
-        return run_work(_Comparison(puzzle.size), context)
+    methods = tuple(method for method in METHODS if takes(method, puzzle))
+    if puzzle.is_plain and puzzle.size >= _MIN_SIZE_TO_COMPARE and len(methods) > 1:
+        return run_work(_Comparison(puzzle.size, methods), context)
     return "search"
 
 
@@ -73,15 +88,23 @@ class _Comparison:
 
     owning_device, is_empty, most = None, False, 1
 
-    def __init__(self, size: int) -> None:
-        self.job, self._answer = plain_job(size), ""
+    def __init__(self, size: int, methods: tuple[str, ...]) -> None:
+        self.job, self._methods, self._answer = plain_job(size), methods, ""
+        if "join" not in methods:  # or a plugin's estimate might count on its join
+            self.job = job_by("colour", self.job)
 
     def run_here(self, engine: Engine) -> str:
-        if not DeviceCounter.can_join(engine):
-            return "search"
-        search, join = (engine.assess(replace(self.job, method=m)) for m in ("search", "join"))
-        on_host = _PREPLACEMENT_SECONDS * self.job.size**4
-        return "search" if search and join and search.seconds + on_host < join.seconds else "join"
+        """A device that gives no estimates takes the last of METHODS that it has."""
+        seconds = {}
+        for method in reversed(self._methods):
+            if DeviceCounter.offers(engine, method):
+                with suppress(Unsupported):
+                    if not (estimate := engine.assess(job_by(method, self.job))):
+                        return method
+                    seconds[method] = estimate.seconds
+        if "search" in seconds:
+            seconds["search"] += _PREPLACEMENT_SECONDS * self.job.size**4
+        return min(seconds, key=seconds.__getitem__, default="search")
 
     def run_shared(self, context: CallContext) -> str:
         distribute(self, [range(1)], context)

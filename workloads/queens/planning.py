@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from equikern.core.queens import QueensJob
+from equikern.core.queens import MAX_COLOURED_SIZE, MIN_COLOURED_SIZE, QueensJob
 
 WHOLE = 10**18
 """The number of task positions: so many that one shard of the largest board moves the progress."""
@@ -24,8 +24,19 @@ def plain_job(size: int) -> QueensJob:
     # This is a fit to the search's own estimates, and is within a quarter of them from 15 up.
     placements = (15 if size % 2 else 23) * math.factorial(size) / 2.54**size
     pairs = math.comb(size - size % 2, size // 2) * (size if size % 2 else 1) / 4
-    return QueensJob(size=size, placements=placements, pairs=pairs, method=None)
+    # This is a fit to samples of the colour method's nodes, and is within a tenth from 16 to 28.
+    nodes = (0.33 if size % 2 else 0.47) * 1.2**size * math.sqrt(math.factorial(size))
+    nodes *= MIN_COLOURED_SIZE <= size <= MAX_COLOURED_SIZE
+    return QueensJob(size=size, placements=placements, pairs=pairs, colour_nodes=nodes, method=None)
 
 
 def part_of(job: QueensJob, share: float) -> QueensJob:
-    return replace(job, placements=job.placements * share, pairs=job.pairs * share)
+    placements, pairs, nodes = (share * n for n in (job.placements, job.pairs, job.colour_nodes))
+    return replace(job, placements=placements, pairs=pairs, colour_nodes=nodes)
+
+
+def job_by(method: str, job: QueensJob) -> QueensJob:
+    """Fix a job's method. Released plugins know no `method` of "colour", so they never get it."""
+    if method == "colour":
+        return replace(job, method="search")
+    return replace(job, method=method, colour_nodes=0)

@@ -30,6 +30,10 @@ class Puzzle:
         parts = [f"{name} {str(list(squares))[:200]}" for name, squares in listed if squares]
         return " ".join([f"N = {self.size}", *parts, *["fundamental"] * self.fundamental])
 
+    @property
+    def is_plain(self) -> bool:
+        return not (self.placed or self.blocked)
+
     def free_squares(self) -> np.ndarray:
         """Return bool (size, size): where a queen may stand. A placed one is alone in its row."""
         free = np.ones((self.size, self.size), bool)
@@ -52,6 +56,14 @@ def as_masks(squares: np.ndarray) -> np.ndarray:
     """Pack bool (..., size) into uint32 (...), in which bit c is element c."""
     masks: np.ndarray = squares @ (np.uint32(1) << np.arange(squares.shape[-1], dtype=np.uint32))
     return masks
+
+
+def mirrored(sets: np.ndarray, size: int) -> np.ndarray:
+    """Reverse the order of the low `size` bits of each uint32."""
+    bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+    reversed_bytes = np.packbits(bits).take(sets.view(np.uint8)).view(np.uint32).byteswap()
+    images: np.ndarray = reversed_bytes >> 32 - size
+    return images
 
 
 def has_room(masks: np.ndarray) -> np.ndarray:

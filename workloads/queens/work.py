@@ -23,7 +23,7 @@ class CountWork:
     most = WHOLE
 
     def __init__(self, plan: Plan, record: ProgressRecord, progress: Progress | None) -> None:
-        self._plan, self.record, self._progress = plan, record, progress
+        self.plan, self.record, self._progress = plan, record, progress
         self.job = part_of(plan.job, 1 - record.positions_done / WHOLE)
         self.is_empty = not record.end
         self.writer: CheckpointWriter | None = None
@@ -32,7 +32,7 @@ class CountWork:
         """Count each gap. If `auto` hands the job on, the next device starts where this stopped."""
         for gap in self.record.gaps():
             start = gap.start
-            for reached, found in self._plan.count_positions(engine, gap):
+            for reached, found in self.plan.count_positions(engine, gap):
                 self.accept(range(start, reached), found)
                 start = reached
         return engine.used
@@ -41,7 +41,7 @@ class CountWork:
         return distribute(self, self.record.gaps(), context)
 
     def shard(self, items: range) -> "QueensShard":
-        puzzle, method, plan = self.record.puzzle, self.record.method, self._plan
+        puzzle, method, plan = self.record.puzzle, self.record.method, self.plan
         return QueensShard(puzzle, method, plan.split, plan.required, plan.fingerprint, items)
 
     def accept(self, items: range, result: int) -> None:

@@ -8,20 +8,22 @@ from equikern.backends.kernels.device import KernelDevice
 from equikern.backends.kernels.estimates import Speed
 from equikern.backends.kernels.launch import Launcher
 from equikern.backends.kernels.program import has_compiled
+from equikern.backends.kernels.queens.colour.launches import ColourLaunches, require_room
+from equikern.backends.kernels.queens.colour.variants import variant_for
 from equikern.backends.kernels.queens.join import LEAST_LISTED, Join
 from equikern.backends.kernels.queens.search import LEAST_BATCH, THREADS_PER_UNIT, Search
 from equikern.backends.kernels.queens.variants import join_variant, variants
 from equikern.core import forks
 from equikern.core.devices import Capabilities
-from equikern.core.errors import BackendWarning, UnfitGeometry, summarise, warn
+from equikern.core.errors import BackendWarning, UnfitGeometry, Unsupported, summarise, warn
 from equikern.core.jobs import Estimate
 from equikern.core.options import Options
-from equikern.core.queens import Boards, Halves, QueensJob
+from equikern.core.queens import Boards, Colourings, Halves, QueensJob, methods_of
 
 
 class KernelCounter:
     def __init__(self, device: KernelDevice, capabilities: Capabilities, options: Options) -> None:
-        self._device = device
+        self._device, self._capabilities = device, capabilities
         self._speed = Speed.of(device.kind, capabilities.simd, device.hardware.compute_units)
         self._launcher = Launcher(device, capabilities, options)
         in_grid = options.grid and math.prod(options.grid) * self._launcher.group_size
@@ -33,9 +35,23 @@ class KernelCounter:
         self._building = forks.Lock()
 
     def estimate(self, job: QueensJob) -> Estimate:
-        ways = {"search": self._estimate_search, "join": self._estimate_join}
-        estimates = (way(job) for method, way in ways.items() if job.method in (None, method))
+        ways = {
+            "search": self._estimate_search,
+            "join": self._estimate_join,
+            "colour": self._estimate_colour,
+        }
+        first, *others = methods_of(job)
+        estimates = [ways[first](job)]
+        for method in others:
+            with suppress(Unsupported):
+                estimates.append(ways[method](job))
         return min(estimates, key=lambda estimate: estimate.seconds)
+
+    def _estimate_colour(self, job: QueensJob) -> Estimate:
+        device, variant = self._device, variant_for(job.size, self._capabilities)
+        require_room(device, variant, job.size)
+        setup = 0 if has_compiled(device, variant.program) else device.hardware.compile_seconds
+        return Estimate(self._speed.colour_seconds(job, variant.cooperative), setup)
 
     def _estimate_join(self, job: QueensJob) -> Estimate:
         device, variant = self._device, self._join_variant
@@ -63,6 +79,12 @@ class KernelCounter:
         with self._building:
             self._join = self._join or Join(self._launcher, self._join_variant, self._threads)
         return self._retrying(self._join.count, halves, self._join.most_listed, LEAST_LISTED)
+
+    def count_colourings(self, colourings: Colourings) -> int:
+        variant = variant_for(colourings.size, self._capabilities)
+        require_room(self._device, variant, colourings.size)
+        launches = ColourLaunches(self._launcher, variant, self._threads)
+        return self._retrying(launches.count, colourings, launches.workers, 1)
 
     def _retrying(self, count: Callable[..., int], tasks: object, most: int, least: int) -> int:
         """If memory runs out, start again with half as much on the device at once."""

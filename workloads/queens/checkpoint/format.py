@@ -8,7 +8,7 @@ from typing import Any
 from equikern.core.errors import InputError
 from equikern.core.queens import MAX_OPEN_ROWS, MIN_OPEN_ROWS
 from equikern.workloads.queens.checkpoint.record import ProgressRecord
-from equikern.workloads.queens.methods import METHODS
+from equikern.workloads.queens.methods import METHODS, takes
 from equikern.workloads.queens.planning import WHOLE, Split
 from equikern.workloads.queens.puzzle import check_puzzle
 
@@ -87,7 +87,7 @@ def _parse(content: dict[str, Any]) -> ProgressRecord:
         and MIN_OPEN_ROWS <= cut.open_rows <= MAX_OPEN_ROWS
         and (edges == (0,) or (edges[:1], edges[-1:]) == ((0,), (WHOLE,)))
         and all(a < b for rising in (edges, ends) for a, b in itertools.pairwise(rising))
-        and record.puzzle.size <= METHODS[record.method].max_size
+        and takes(record.method, record.puzzle)
         and max(ends, default=0) <= edges[-1]
         and (record.result is None or not record.gaps())
     ):

@@ -14,7 +14,7 @@ class ProgressRecord:
     puzzle: Puzzle
     method: str
     split: Split | None
-    """This is None for a join, whose task positions depend on the puzzle alone."""
+    """This is None but for a search. The other methods' positions depend on the puzzle alone."""
     done: tuple[range, ...] = ()
     """The task positions that are counted, in order."""
     solutions: int = 0

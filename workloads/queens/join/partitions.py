@@ -9,7 +9,7 @@ import hashlib
 import numpy as np
 
 from equikern.core.queens import Halves
-from equikern.workloads.queens.puzzle import Puzzle, as_masks
+from equikern.workloads.queens.puzzle import Puzzle, as_masks, mirrored
 
 SCHEME = "columns of halves"
 
@@ -39,7 +39,7 @@ def partitions_of(puzzle: Puzzle) -> tuple[Halves, np.ndarray]:
         upper, lower = upper[fits], lower[fits]
         images = [lower] * flips
         if 2 * middle + 1 >= size:  # the middle queen, if there is one, is its own mirror image
-            images += [_mirrored(each, size) for each in [upper] * mirrors + [lower] * turns]
+            images += [mirrored(each, size) for each in [upper] * mirrors + [lower] * turns]
         fixed_by = 1 + sum(upper == image for image in images) + np.zeros(len(upper), np.uint8)
         first = np.all([upper <= image for image in (upper, *images)], axis=0)
         parts.append((upper[first], lower[first], (group // fixed_by[first]).astype(np.uint8)))
@@ -56,10 +56,3 @@ def _sets(columns: int, chosen: int) -> np.ndarray:
     highs = np.repeat(parts << columns // 2, np.take([len(low) for low in lows], counts))
     sets: np.ndarray = highs | np.concatenate([lows[count] for count in counts.tolist()])
     return sets
-
-
-def _mirrored(sets: np.ndarray, size: int) -> np.ndarray:
-    bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
-    reversed_bytes = np.packbits(bits).take(sets.view(np.uint8)).view(np.uint32).byteswap()
-    mirrored: np.ndarray = reversed_bytes >> 32 - size
-    return mirrored

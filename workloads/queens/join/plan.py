@@ -3,30 +3,27 @@
 import functools
 import itertools
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from equikern.core.engines import Engine
 from equikern.core.errors import BackendWarning, Unsupported, warn
 from equikern.core.pace import LAUNCH_SECONDS
-from equikern.core.queens import MAX_JOINED_SIZE, MAX_OPEN_ROWS, Boards, Halves
+from equikern.core.queens import MAX_JOINED_SIZE, Halves
 from equikern.workloads.queens.device import DeviceCounter
 from equikern.workloads.queens.join.partitions import SCHEME, fingerprint, partitions_of
-from equikern.workloads.queens.planning import WHOLE, Split, part_of, plain_job
-from equikern.workloads.queens.puzzle import Puzzle, has_room
-from equikern.workloads.queens.search.plan import search_counter, search_steps
-from equikern.workloads.queens.search.symmetry import Family
-from equikern.workloads.queens.search.tasks import batches
+from equikern.workloads.queens.planning import WHOLE, Split, job_by, part_of, plain_job
+from equikern.workloads.queens.puzzle import Puzzle
+from equikern.workloads.queens.search.plan import search_whole_boards
 
 
 class JoinPlan:
-    scheme, max_size = SCHEME, MAX_JOINED_SIZE
+    scheme, max_size, plain_only = SCHEME, MAX_JOINED_SIZE, False
 
     def __init__(self, puzzle: Puzzle, split: Split | None, required: bool) -> None:
         self.halves, self._weights = partitions_of(puzzle)
         self.split, self.required = None, required
-        plain = replace(plain_job(puzzle.size), method="join")
+        plain = job_by("join", plain_job(puzzle.size))
         self.job = part_of(plain, len(self.halves) / plain.pairs)
 
     @functools.cached_property
@@ -34,7 +31,7 @@ class JoinPlan:
         return fingerprint(self.halves, self._weights)
 
     def count_positions(self, engine: Engine, positions: range) -> Iterator[tuple[int, int]]:
-        if not (joins := DeviceCounter.can_join(engine)):
+        if not (joins := DeviceCounter.offers(engine, "join")):
             reason = f"{engine.device.name} cannot join half boards"
             if self.required:
                 raise Unsupported(reason, "Leave out the method, or name another backend.")
@@ -61,9 +58,4 @@ class JoinPlan:
         size, half = halves.size, halves.size // 2
         columns = np.stack([halves.upper, ~(halves.upper | halves.lower), halves.lower], axis=1)
         free = columns.repeat([half, size % 2, half], axis=1) & halves.free
-        rows = np.broadcast_to(np.arange(size, dtype=np.uint8), free.shape)
-        if not (boards := Boards(rows, free)[has_room(free)]):
-            return 0
-        counter = search_counter(engine, replace(self.job, method="search"))
-        tasks = batches([Family(boards, 1)], Split(MAX_OPEN_ROWS, (0, WHOLE)), range(WHOLE))
-        return sum(counter.count(step.boards) for step in search_steps(counter, tasks, size))
+        return search_whole_boards(engine, self.job, free)

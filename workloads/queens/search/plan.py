@@ -3,14 +3,16 @@
 import functools
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from equikern.core.engines import Engine
 from equikern.core.pace import LAUNCH_SECONDS
-from equikern.core.queens import MAX_SIZE, QueensJob
+from equikern.core.queens import MAX_OPEN_ROWS, MAX_SIZE, Boards, QueensJob
 from equikern.workloads.queens.device import DeviceCounter
-from equikern.workloads.queens.planning import Split
-from equikern.workloads.queens.puzzle import Puzzle
+from equikern.workloads.queens.planning import WHOLE, Split, job_by
+from equikern.workloads.queens.puzzle import Puzzle, has_room
 from equikern.workloads.queens.search import tasks
-from equikern.workloads.queens.search.symmetry import families_of
+from equikern.workloads.queens.search.symmetry import Family, families_of
 from equikern.workloads.queens.search.tasks import Batch
 
 _DEFAULT_PLACEMENT_SECONDS = 1e-7
@@ -18,7 +20,7 @@ _DEFAULT_PLACEMENT_SECONDS = 1e-7
 
 
 class SearchPlan:
-    scheme, max_size = tasks.SCHEME, MAX_SIZE
+    scheme, max_size, plain_only = tasks.SCHEME, MAX_SIZE, False
 
     def __init__(self, puzzle: Puzzle, split: Split | None, required: bool) -> None:
         self._families, self.required = families_of(puzzle), required
@@ -56,3 +58,13 @@ def search_steps(counter: DeviceCounter, batches: Iterable[Batch], size: int) ->
         work_each = tasks.placements(batch.boards, size) / len(batch.boards)
         for items in counter.steps(len(batch.boards), work_each):
             yield batch[items]
+
+
+def search_whole_boards(engine: Engine, job: QueensJob, free: np.ndarray) -> int:
+    """Search the tasks of another method's `job`, as the free squares of (boards, rows)."""
+    rows = np.broadcast_to(np.arange(job.size, dtype=np.uint8), free.shape)
+    if not (boards := Boards(rows, free)[has_room(free)]):
+        return 0
+    counter = search_counter(engine, job_by("search", job))
+    batches = tasks.batches([Family(boards, 1)], Split(MAX_OPEN_ROWS, (0, WHOLE)), range(WHOLE))
+    return sum(counter.count(step.boards) for step in search_steps(counter, batches, job.size))

@@ -1,0 +1,1 @@
+"""The kernels of the colour method, and their launches."""

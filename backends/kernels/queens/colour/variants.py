@@ -1,0 +1,92 @@
+"""The two kernels of the colour method, and which of them a device runs for a size of board."""
+
+import functools
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from equikern.backends.kernels.program import Program
+from equikern.core.devices import Capabilities
+
+_HERE = Path(__file__).parent
+_MOST_LEVELS = 32
+"""MOST_LEVELS in items.h."""
+
+_STAGES, _SCHEDULE = 4, "012331233" * 2
+"""The rows of a subtree in cooperative.cl, and the order in which their stages run. Later stages
+have more nodes, and so more turns."""
+_MOST_SHARED_CELLS = 2**13
+"""The cells in a group's tables, which then take two thirds of NVIDIA's 48 KiB."""
+_OTHER_LOCAL_BYTES = 2048
+"""The size of `Shared` in cooperative.cl, without its table and its queue, rounded up."""
+_QUEUE_LIMITS = 256, 2048
+_LIST = 2048
+"""The nodes in each level's list: enough for several in each thread."""
+_MOST_TASKS = 64
+
+_BATCH = {1: 16, 8: 256}
+"""The nodes in a step of per_thread.cl, by its lanes. Lists of twice as many stay in cache."""
+_CELLS_IN_CACHE = 2**12
+
+
+@dataclass(frozen=True)
+class Variant:
+    program: Program
+    cooperative: bool
+    """Whether a work group shares each item. Otherwise one thread has it."""
+    tasks: int
+    """The most tasks in an item."""
+    scratch_words: int
+    """The scratch of each such group or thread."""
+
+
+@functools.lru_cache(maxsize=64)
+def variant_for(size: int, capabilities: Capabilities) -> Variant:
+    shares = capabilities.atomics and capabilities.scatter and not capabilities.simd
+    cooperative = _cooperative(size, capabilities.local_memory) if shares else None
+    return cooperative or _per_thread(size, capabilities)
+
+
+def _cooperative(size: int, local_memory: int) -> Variant | None:
+    """Return None if a table and a short queue do not fit in local memory."""
+    columns = (size + 1) // 2
+    cells = min(_MOST_SHARED_CELLS, 1 << (local_memory // 12).bit_length())
+    tasks = min(_MOST_TASKS, cells >> columns - 1)
+    if not tasks:
+        cells = math.comb(columns, columns // 2)
+    queue = (local_memory - _OTHER_LOCAL_BYTES - 4 * cells) // (4 * (_STAGES // 2 + 1))
+    if queue < _QUEUE_LIMITS[0]:
+        return None
+    program = _program(
+        [_HERE / "cooperative.cl"],
+        STAGES=_STAGES,
+        STEPS=len(_SCHEDULE),
+        SCHEDULE=int(_SCHEDULE[::-1], 4),
+        CELLS=cells,
+        RANKED=int(not tasks),
+        QUEUE=min(queue, _QUEUE_LIMITS[1]),
+        LIST=_LIST,
+    )
+    return Variant(program, True, max(tasks, 1), 4 * _LIST * max(size - _STAGES, _STAGES))
+
+
+def _per_thread(size: int, capabilities: Capabilities) -> Variant:
+    lanes, cells_each = 8 if capabilities.simd else 1, 1 << (size + 1) // 2 - 1
+    batch = _BATCH[lanes]
+    words = _MOST_LEVELS * (4 * (2 * batch + lanes) + 8) + batch + 8
+    program = _program(
+        [_HERE.parent / "tasks.h", _HERE / "lanes.h", _HERE / "per_thread.cl"],
+        ATOMICS=int(capabilities.atomics),
+        LANES=lanes,
+        BATCH=batch,
+        WORKSPACE_WORDS=words,
+    )
+    tasks = min(batch, max(1, _CELLS_IN_CACHE // cells_each)) if capabilities.simd else 1
+    return Variant(program, False, tasks, words + max(tasks * cells_each, 16))
+
+
+def _program(files: list[Path], **defines: int) -> Program:
+    shared = (_HERE.parents[1] / "numbers.h", _HERE.parent / "board.h", _HERE / "items.h")
+    return Program((*shared, *files), np.dtype(np.float32), tuple(defines.items()))
