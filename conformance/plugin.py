@@ -27,9 +27,9 @@ def _of(workload: str) -> list[Property]:
     if workload == "binomial":
         return _of_the_pricer()
     if workload == "queens":
-        from equikern.conformance.queens import calls, counts, identities, usage
+        from equikern.conformance.queens import calls, colours, counts, identities, usage
 
-        parts = [counts, calls, identities, usage]
+        parts = [counts, calls, colours, identities, usage]
     elif workload == "reduce":
         from equikern.conformance.reduce import dtypes, keyed, operators, statistics
         from equikern.conformance.reduce import usage as reducer_usage

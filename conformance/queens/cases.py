@@ -70,9 +70,13 @@ AWKWARD_BOARDS = [
 ]
 
 
+def solution(size: int, seed: int) -> dict[int, int]:
+    """Return one of a few solutions, as the column of each row's queen."""
+    return _solution(size, seed % _SOLUTIONS_EACH)
+
+
 @functools.cache
 def _solution(size: int, which: int) -> dict[int, int]:
-    """Find a solution, as the column of each row's queen."""
     chance = random.Random(which)
     rows = {row: chance.sample(range(size), size) for row in range(size)}
     return dict(sorted(next(solutions(rows))))

@@ -3,14 +3,15 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from equikern.conformance.methods import shrinking
 from equikern.conformance.methods.trials import Arguments, Judge, Method, Trial
-from equikern.conformance.queens.oracles import completions
-from equikern.core.queens import MAX_SIZE, MIN_OPEN_ROWS, Boards, Halves
+from equikern.conformance.queens.oracles import completions, count_colouring
+from equikern.core.queens import MAX_SIZE, MIN_OPEN_ROWS, Boards, Colourings, Halves
 
 _LONGEST_SECONDS = 10
 """The plain search gives up on a call after this long. The largest ones would take it hours."""
@@ -28,9 +29,13 @@ def _columns(mask: int) -> list[int]:
 
 def _total(boards: Iterable[Iterable[tuple[int, int]]]) -> int:
     """Add up the completions of boards, each given as pairs of a row and its free squares."""
+    return _sum_of(lambda board: completions({r: _columns(mask) for r, mask in board}), boards)
+
+
+def _sum_of(counted: Callable[[Any], int], tasks: Iterable[Iterable[Any]]) -> int:
     total, deadline = 0, time.monotonic() + _LONGEST_SECONDS
-    for board, times in Counter(map(tuple, boards)).items():
-        total += times * completions({row: _columns(mask) for row, mask in board})
+    for task, times in Counter(map(tuple, tasks)).items():
+        total += times * counted(task)
         if time.monotonic() > deadline:
             raise TimeoutError("the plain search is too slow for this call")
     return total
@@ -55,11 +60,25 @@ def join(halves: Halves) -> int:
     )
 
 
+def count_colourings(colourings: Colourings) -> int:
+    free, sets = (
+        list(map(_columns, each.tolist())) for each in (colourings.free, colourings.columns)
+    )
+
+    def counted(fields: tuple[int, ...]) -> int:
+        rows, weight, *ends = fields
+        odd, even = sets[slice(*ends[:2])], sets[slice(*ends[2:])]
+        return count_colouring(free, _columns(rows), odd, even, weight)
+
+    fields = colourings.rows, colourings.weights, colourings.odd, colourings.even
+    return _sum_of(counted, np.column_stack(fields).tolist())
+
+
 def _counts_like(reference: Callable[[Any], int]) -> Judge:
     return lambda tasks: [Trial(_CHECK, {"expected": reference(tasks)})]
 
 
-def _fewer_tasks(tasks: Boards | Halves) -> Iterator[Arguments]:
+def _fewer_tasks(tasks: Boards | Halves | Colourings) -> Iterator[Arguments]:
     for kept in shrinking.selections(len(tasks)):
         yield (tasks[kept],)
 
@@ -82,6 +101,27 @@ def _fewer_open_rows(boards: Boards) -> Iterator[Arguments]:
                 yield (Boards(rows, left),)
 
 
+def _equal_colourings(colourings: Colourings) -> Iterator[Arguments]:
+    each = [colourings.rows, colourings.odd, colourings.even, colourings.weights]
+    for kept in shrinking.repetitions(each):
+        yield (colourings[kept],)
+
+
+def _fewer_sets(colourings: Colourings) -> Iterator[Arguments]:
+    """Keep only the sets of columns that a single colouring refers to, or some of those."""
+    if len(colourings) > 1:
+        return
+    odd, even = (colourings.columns[slice(*ends[0])] for ends in (colourings.odd, colourings.even))
+    for some_odd, some_even in [
+        *((odd[kept], even) for kept in shrinking.selections(len(odd))),
+        *((odd, even[kept]) for kept in shrinking.selections(len(even))),
+        (odd, even),
+    ]:
+        if len(columns := np.append(some_odd, some_even)) < len(colourings.columns):
+            ends = np.array([[0, len(some_odd)], [len(some_odd), len(columns)]], np.int32)
+            yield (replace(colourings, columns=columns, odd=ends[:1], even=ends[1:]),)
+
+
 METHODS = {
     "count": Method(
         judges=[_counts_like(count)],
@@ -89,4 +129,9 @@ METHODS = {
         stand_in=count,
     ),
     "join": Method(judges=[_counts_like(join)], simplifiers=[_fewer_tasks], stand_in=join),
+    "count_colourings": Method(
+        judges=[_counts_like(count_colourings)],
+        simplifiers=[_equal_colourings, _fewer_tasks, _fewer_sets],
+        stand_in=count_colourings,
+    ),
 }

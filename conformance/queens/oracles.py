@@ -1,6 +1,7 @@
 """A plain search on lists of squares: no bitmasks, no symmetry, and no code of equikern's."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
@@ -60,6 +61,31 @@ def count(n: int, placed: Sequence[Square] = (), blocked: Sequence[Square] = ())
     for row, column in blocked:
         rows[row] = [each for each in rows[row] if each != column]
     return completions(rows)
+
+
+def agreeing(size: int, white_rows: Sequence[int], white_columns: Sequence[int]) -> OpenRows:
+    """Return the squares whose row and whose column are both of the square's own colour."""
+    return {
+        r: [c for c in range(size) if (r in white_rows) == (c in white_columns) != (r + c) % 2]
+        for r in range(size)
+    }
+
+
+def count_colouring(
+    free: Sequence[Sequence[int]],
+    rows: Sequence[int],
+    odd_sets: Sequence[Sequence[int]],
+    even_sets: Sequence[Sequence[int]],
+    weight: int,
+) -> int:
+    """Count for each set of white columns in turn. Queens of different colours then never meet."""
+    total = 0
+    for odd, even in itertools.product(odd_sets, even_sets):
+        squares = agreeing(len(free), rows, [*odd, *even])
+        left = {row: [c for c in columns if c in free[row]] for row, columns in squares.items()}
+        white, black = ({r: left[r] for r in left if (r in rows) == is_in} for is_in in (1, 0))
+        total += completions(white) * completions(black)
+    return weight * total
 
 
 def image(square: Square, symmetry: int, size: int) -> Square:

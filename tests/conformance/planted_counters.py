@@ -56,6 +56,20 @@ class PlantedCounter:
             joined += search(tuple(range(size)), squares)
         return joined
 
+    def count_colourings(self, colourings):
+        n, sets, squares = colourings.size, colourings.columns.tolist(), colourings.free.tolist()
+        fields = colourings.rows, colourings.odd, colourings.even, colourings.weights
+        coloured = 0
+        for white, odd, even, weight in zip(*(field.tolist() for field in fields)):
+            for taken in (a | b for a in sets[slice(*odd)] for b in sets[slice(*even)]):
+                ways = []
+                for colour, own in enumerate([taken, ~taken]):
+                    numbers = [r for r in range(n) if white >> r & 1 != colour]
+                    masks = [own & squares[r] & 0x55555555 << (r + colour) % 2 for r in numbers]
+                    ways.append(search(tuple(numbers), tuple(masks)) if numbers else 1)
+                coloured += weight * ways[0] * ways[1]
+        return coloured
+
 @hookimpl
 def equikern_backends():
     return [Planted()]
@@ -68,6 +82,8 @@ def equikern_implementation(workload, device, capabilities, options):
 
 _SMALL = "matches the plain search"
 _JOIN = "matches the plain search by any join"
+_COLOUR = "matches the plain search by any colour method"
+_COLOURINGS = "counts any colourings of any board"
 _ANYWHERE = "counts open rows that lie anywhere"
 _EVERY_BOARD = "counts every board of a call"
 _LARGE_CALL = "counts every board of a large call"
@@ -92,6 +108,31 @@ FAULTS = {
     "a join ends at 22 columns": (
         f"{_JOIN} on symmetric, awkward and large boards",
         ("return joined", "return joined * (size < 23)"),
+    ),
+    "a colouring's weight is ignored": (_COLOUR, ("weight * ways[0]", "ways[0]")),
+    "a weight is a signed byte": (_COLOURINGS, ("weight * ways[0]", "weight % 128 * ways[0]")),
+    "a cell only says if it has a placement": (_COLOURINGS, ("* ways[1]", "* bool(ways[1])")),
+    "the last set of odd columns is dropped": (_COLOUR, ("slice(*odd)", "odd[0] : odd[1] - 1")),
+    "the sets of even columns come from the first colouring": (
+        _COLOURINGS,
+        ("slice(*even)", "slice(*colourings.even[0])"),
+    ),
+    "a colouring takes all squares for free": (
+        _COLOURINGS,
+        ("own & squares[r]", "own & (2**n - 1 if n < 20 else squares[r])"),
+    ),
+    "a colour with no queens has no placement": (
+        _COLOUR,
+        ("if numbers else 1", "if numbers else 0"),
+    ),
+    "a table has 14 columns": (_COLOURINGS, ("[taken, ~taken]", "[taken % 2**28, ~taken % 2**28]")),
+    "a colouring's index has 16 bits": (
+        "counts every colouring of a large call",
+        ("field.tolist()", "field[: 2**16].tolist()"),
+    ),
+    "the weights are cleared": (
+        _COLOURINGS,
+        ("return coloured", "colourings.weights[:] = 0; return coloured"),
     ),
     "rising diagonals have 32 bits": (_ANYWHERE, ("queen << row", "(queen << row) % 2**32")),
     "falling diagonals have 32 bits": (

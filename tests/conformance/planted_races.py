@@ -140,5 +140,10 @@ RACES = {
             "        return joined",
         ),
     ),
+    "the total of the colourings is kept": (
+        "queens",
+        "count_colourings",
+        ("return coloured", "self.coloured = coloured\n        return self.coloured"),
+    ),
 }
 """Each has its workload, its method, and the edit to that workload's correct backend."""

@@ -37,6 +37,17 @@ def test_a_32_bit_total_fails_unless_the_device_is_too_slow(install, old, new, e
 
 @pytest.mark.long
 @pytest.mark.parametrize(
+    "edit", [("return coloured", "return coloured % 2**32"), ("* ways[1]", "* (ways[1] % 2**6)")]
+)
+def test_a_narrow_total_or_cell_of_the_colour_method_fails(install, edit):
+    install("planted", planted(*edit))
+    name, case = "counts colourings beyond 32 bits", {"size": 30, "bits": 32}
+    with pytest.raises(AssertionError, match="gives 4,"):
+        reproduce("queens", name, device="planted", case=case)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
     ("catcher", "module", "name", "fault"),
     [
         (
