@@ -1,7 +1,7 @@
 // Measures the peak rate of the one operation that bounds the pricer, and of the one that bounds
-// the join. Each thread repeats it in CHAINS independent chains, which is enough to keep a device
-// busy, and stores a total so that the compiler keeps the work. With LANES > 1 the values are a
-// CPU's SIMD vectors.
+// the colour method. Each thread repeats it in CHAINS independent chains, which is enough to keep a
+// device busy, and stores a total so that the compiler keeps the work. With LANES > 1 the values
+// are a CPU's SIMD vectors.
 
 #define CHAINS 12
 
@@ -29,20 +29,24 @@ KERNEL multiply_add(int threads, int rounds, GLOBAL reals *results) {
     }
 }
 
-// Each round reads one row of each of CHAINS tables, from local memory or from a CPU's L1 cache.
-KERNEL read_tables(int threads, int rounds, GLOBAL words *results) {
-    LOCAL words tables[CHAINS * 32];
-    for (int i = THREAD_IN_GROUP; i < CHAINS * 32; i += GROUP_SIZE) tables[i] = i * rounds;
-    LOCAL_BARRIER();
+// Each round does the least that a node needs: it takes a row's lowest square, marks its column,
+// and clears the squares that it attacks from the next row. No lane idles, and no table is read.
+KERNEL place_queens(int threads, int rounds, GLOBAL words *results) {
     FOR_EACH_ITEM(thread, threads) {
-        words total = 0;
-        for (int round = 0; round < rounds; round++) {
-            LOCAL_POINTER const words *row = tables + ((thread + round) & 31);
-            words own = row[0];
+        words untried[CHAINS], columns[CHAINS], next = results[thread], total = 0;
 #pragma unroll
-            for (int i = 1; i < CHAINS; i++) own &= row[32 * i];
-            total += own;
+        for (int i = 0; i < CHAINS; i++) untried[i] = columns[i] = next + (unsigned)i;
+#pragma unroll 4
+        for (int round = 0; round < rounds; round++) {
+#pragma unroll
+            for (int i = 0; i < CHAINS; i++) {
+                words queen = untried[i] & (0u - untried[i]);
+                columns[i] ^= queen;
+                untried[i] = (next & ~(queen * (unsigned)threads)) >> 16;
+            }
         }
+#pragma unroll
+        for (int i = 0; i < CHAINS; i++) total += untried[i] + columns[i];
         results[thread] = total;
     }
 }

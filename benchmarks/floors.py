@@ -1,13 +1,15 @@
-"""Compares the pricer and the join with their floors, on every OpenCL and CUDA device.
+"""Compares the pricer and the colour method with their floors, on every OpenCL and CUDA device.
 
     python benchmarks/floors.py
 
 A floor is the time of the work that an algorithm cannot avoid, at the rate that the device reaches
-on that work alone (floors.cl). The work is counted from the kernels' own windows and buckets.
+on that work alone (floors.cl). The work is counted from the kernels' own windows, and from a
+sample of the colour method's tasks.
 """
 
 import argparse
 import time
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -17,19 +19,19 @@ from standard_batch import COUNT, STEPS, convert_arrays, standard_batch
 
 import equikern as ek
 from equikern.backends.kernels.binomial.lattices import LatticePricer
-from equikern.backends.kernels.launch import Launcher
-from equikern.backends.kernels.queens.diagonals import REST_BITS
+from equikern.backends.numpy import queens as on_numpy
 from equikern.kernels import KernelRunner
 from equikern.plugin import PricingJob, run
+from equikern.workloads.queens.colour.tasks import Block
 
 CHAINS = 12
 """The independent chains of operations in a thread. It must equal CHAINS in floors.cl."""
 SAMPLE = 1024
-"""The number of options whose nodes are counted."""
+"""The number of options, or of tasks, whose nodes are counted."""
 
 
 def probe(device, name):
-    """Return a function that runs a kernel of floors.cl, and the multiply-adds or reads it does."""
+    """Return a function that runs a kernel of floors.cl, and the operations that it does."""
 
     def prepare(engine):
         runner = KernelRunner(engine.device, engine.capabilities, engine.options)
@@ -43,7 +45,7 @@ def probe(device, name):
                 runner.launch(kernel, threads, *arguments)
                 engine.device.finish()
 
-        width = lanes if name == "read_tables" else max(1, lanes // 2)
+        width = lanes if name == "place_queens" else max(1, lanes // 2)
         return launch, threads * rounds * CHAINS * width
 
     return run(PricingJob(count=1, steps=1), prepare, device)
@@ -72,22 +74,21 @@ def nodes_needed(device, batch):
     return nodes / len(dt)
 
 
-def pairs_tested(device, size):
-    """Count the pairs of half boards that the join tests: those in buckets with disjoint keys."""
-    launch, pairs = Launcher.launch, 0
+def queens_placed(size):
+    """Estimate the colour method's nodes, from those that NumPy makes in a sample of the tasks."""
+    block = Block(size, range(min(2**size, 2**20)))
+    tasks = np.random.default_rng(0).integers(len(block.tasks), size=SAMPLE).tolist()
+    nodes, each_bit = 0, on_numpy.each_bit
 
-    def count(launcher, kernel, groups, *arguments):
-        nonlocal pairs
-        if kernel.name == "match":
-            _, _, bounds, start, partitions, buckets, *_ = arguments
-            bounds = launcher.device.download(bounds).reshape(-1, buckets + 1)
-            sizes, keys = np.diff(bounds[start : start + 2 * partitions]), np.arange(buckets)
-            pairs += (sizes[::2] @ (keys[:, None] & keys == 0).astype(float) * sizes[1::2]).sum()
-        launch(launcher, kernel, groups, *arguments)
+    def counted(masks):
+        nonlocal nodes
+        nodes += int(np.bitwise_count(masks).sum())
+        return each_bit(masks)
 
-    with mock.patch.object(Launcher, "launch", count):
-        ek.count_queens(size, method="join", backend=device)
-    return pairs
+    with mock.patch.object(on_numpy, "each_bit", counted):
+        for task in tasks:
+            on_numpy.NumpyCounter().count_colourings(block.tasks[task : task + 1])
+    return nodes / SAMPLE * len(block.tasks) * max(1, 2 ** (size - 20))
 
 
 def report(device, job, call, work, kernel):
@@ -109,14 +110,9 @@ def measure(device, count, sizes):
     placed = convert_arrays(batch, xp.asarray)
     call = waited(lambda: ek.price(**placed, steps=STEPS, backend=device), xp)
     report(device, f"{count:,} puts", call, work, "multiply_add")
-    for size in sizes or ((16, 18) if "cpu" in device else (20,)):
-        chunks = -(-min(REST_BITS, 2 * (size - 1 - size % 2)) // (6 if "cpu" in device else 5))
-
-        def join(size=size):
-            ek.count_queens(size, method="join", backend=device)
-
-        work = pairs_tested(device, size) / 32 * chunks
-        report(device, f"{size} queens", join, work, "read_tables")
+    for size in sizes or ((18, 19) if "cpu" in device else (22,)):
+        call = partial(ek.count_queens, size, method="colour", backend=device)
+        report(device, f"{size} queens", call, queens_placed(size), "place_queens")
 
 
 def main():

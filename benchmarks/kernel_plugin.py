@@ -37,7 +37,7 @@ def jobs(count, size):
         ),
         "`tolerance=1e-4`, two dividends": partial(ek.price, **paying, tolerance=TOLERANCE),
         f"{size} queens, search": partial(ek.count_queens, size, method="search"),
-        f"{size} queens, join": partial(ek.count_queens, size, method="join"),
+        f"{size} queens, colour": partial(ek.count_queens, size, method="colour"),
         f"sum of {values.size:,} float64s": partial(ek.sum, values),
     }
 

@@ -24,11 +24,13 @@ from reduce import table
 
 import equikern as ek
 
-CPU_SIZES, GPU_SIZES = range(15, 19), range(16, 22)
+CPU_SIZES, GPU_SIZES = range(15, 20), range(16, 24)
 CPU_PEER_SIZES, GPU_PEER_SIZES = (16, 17, 18), (19, 20)
-METHODS = ("search", "join")
-LARGEST = {"plain C": 17, "numpy": 16, "no local memory": 19, "neither": 19}
+METHODS = ("colour", "search", "join")
+LARGEST = {"plain C": 17, "numpy": 16, "search": 21, "join": 21}
+LARGEST |= dict.fromkeys(["no atomics", "no local memory", "neither"], 19)
 """The largest board that each of the slow paths is timed on."""
+LARGEST_CPU_JOIN = 17
 VARIANTS = {
     "no atomics": {"atomics": False},
     "no local memory": {"local_memory": False},
@@ -71,10 +73,11 @@ def on_cpu(devices, sizes, peer):
         if plain and size <= LARGEST["plain C"]:
             paths["plain C"] = lambda size=size: plain(size)
         for device in (device for device in devices if size <= LARGEST.get(device, size)):
-            paths |= {f"{device}, {method}": ours(device, size, method) for method in METHODS}
+            methods = METHODS if size <= LARGEST_CPU_JOIN else METHODS[:2]
+            paths |= {f"{device}, {method}": ours(device, size, method) for method in methods}
         if peer and size in CPU_PEER_SIZES:
             paths["the peer"] = lambda size=size, to=reports: to.append(time_peer(peer, size))
-        raced = race(paths, time.process_time, 3 if size > 16 else 5)
+        raced = race(paths, time.process_time, 1 if size > 18 else 3 if size > 16 else 5)
         (count,) = {count for name, (_, count) in raced.items() if name != "the peer"}
         times = {name: seconds for name, (seconds, _) in raced.items()}
         if reports:
@@ -91,7 +94,7 @@ def on_gpu(devices, sizes, peer):
     variants = [(device, "", {}) for device in devices]
     variants += [(devices[0], *variant) for variant in VARIANTS.items()]
     for (device, name, options), method in itertools.product(variants, METHODS):
-        largest = LARGEST.get("neither" if name and method == "join" else name, math.inf)
+        largest = min(LARGEST.get(each, math.inf) for each in (name, method))
         for size in (size for size in sizes if size <= largest):
             path = {"": ours(device, size, method, **options)}
             rounds = 1 if size > 20 or name else 5

@@ -1,4 +1,4 @@
-"""Measures `equikern queens 24`: how soon it reports, its memory, and how soon Ctrl-C stops it.
+"""Measures `equikern queens 27`: how soon it reports, its memory, and how soon Ctrl-C stops it.
 
     python benchmarks/queens_limits.py [BACKEND ...]
 
@@ -17,7 +17,7 @@ import equikern as ek
 
 
 def measure(backend, seconds):
-    command = [sys.executable, "-m", "equikern", "queens", "24", "--backend", backend]
+    command = [sys.executable, "-m", "equikern", "queens", "27", "--backend", backend]
     start = time.perf_counter()
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         line = next(line for line in process.stderr if "left" in line)

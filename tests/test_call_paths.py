@@ -14,6 +14,7 @@ PATHS = {
     "sum": (lambda: ek.sum(np.arange(77.0)), "reduce", "statistics.reduction"),
     "search": (lambda: ek.count_queens(9, method="search"), "queens", "search.plan"),
     "join": (lambda: ek.count_queens(9, method="join"), "queens", "join.plan"),
+    "colour": (lambda: ek.count_queens(9, method="colour"), "queens", "colour.plan"),
 }
 
 

@@ -34,7 +34,7 @@ _QUEENS_CALL_SECONDS = {"vectors": 3e-3, "cpu": 3e-3, "gpu": 4.5e-3}
 _PLACEMENT_SECONDS = {"vectors": 1.5e-9, "cpu": 1e-8, "gpu": 1.6e-7, "gpu, plain": 1.6e-6}
 """The time of a placement in one thread of a busy device."""
 _JOIN_SECONDS = {
-    "vectors": (1.2e-5, 8e-10),
+    "vectors": (6e-5, 4e-9),
     "cpu": (6e-5, 4e-9),
     "gpu": (2e-5, 2e-10),
     "gpu, plain": (4e-4, 1e-8),

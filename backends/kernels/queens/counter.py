@@ -7,12 +7,17 @@ from contextlib import suppress
 from equikern.backends.kernels.device import KernelDevice
 from equikern.backends.kernels.estimates import Speed
 from equikern.backends.kernels.launch import Launcher
-from equikern.backends.kernels.program import has_compiled
+from equikern.backends.kernels.program import Program, has_compiled
 from equikern.backends.kernels.queens.colour.launches import ColourLaunches, require_room
 from equikern.backends.kernels.queens.colour.variants import variant_for
-from equikern.backends.kernels.queens.join import LEAST_LISTED, Join
+from equikern.backends.kernels.queens.join.launches import (
+    LEAST_LISTED,
+    Join,
+    is_cooperative,
+    join_program,
+)
 from equikern.backends.kernels.queens.search import LEAST_BATCH, THREADS_PER_UNIT, Search
-from equikern.backends.kernels.queens.variants import join_variant, variants
+from equikern.backends.kernels.queens.variants import variants
 from equikern.core import forks
 from equikern.core.devices import Capabilities
 from equikern.core.errors import BackendWarning, UnfitGeometry, Unsupported, summarise, warn
@@ -30,7 +35,6 @@ class KernelCounter:
         self._threads = options.threads or in_grid or None
         self._variants = list(variants(capabilities, self._launcher.group_size))
         self._search: Search | None = None
-        self._join_variant = join_variant(capabilities)
         self._join: Join | None = None
         self._building = forks.Lock()
 
@@ -48,23 +52,25 @@ class KernelCounter:
         return min(estimates, key=lambda estimate: estimate.seconds)
 
     def _estimate_colour(self, job: QueensJob) -> Estimate:
-        device, variant = self._device, variant_for(job.size, self._capabilities)
-        require_room(device, variant, job.size)
-        setup = 0 if has_compiled(device, variant.program) else device.hardware.compile_seconds
-        return Estimate(self._speed.colour_seconds(job, variant.cooperative), setup)
+        variant = variant_for(job.size, self._capabilities)
+        require_room(self._device, variant, job.size)
+        seconds = self._speed.colour_seconds(job, variant.cooperative)
+        return Estimate(seconds, self._setup_seconds(variant.program))
 
     def _estimate_join(self, job: QueensJob) -> Estimate:
-        device, variant = self._device, self._join_variant
-        setup = 0 if has_compiled(device, variant.program) else device.hardware.compile_seconds
-        return Estimate(self._speed.join_seconds(job, variant.cooperative), setup)
+        cooperative = is_cooperative(self._capabilities)
+        seconds = self._speed.join_seconds(job, cooperative)
+        return Estimate(seconds, self._setup_seconds(join_program(cooperative)))
 
     def _estimate_search(self, job: QueensJob) -> Estimate:
-        device, best = self._device, self._variants[0].program
+        best = self._variants[0].program
         at_once = self._launcher.side_by_side(THREADS_PER_UNIT)
         threads = min(at_once, self._threads or at_once)
         seconds = self._speed.search_seconds(job, threads, bool(dict(best.defines).get("SLOTS")))
-        ready = self._search or has_compiled(device, best)
-        return Estimate(seconds, 0 if ready else device.hardware.compile_seconds)
+        return Estimate(seconds, 0 if self._search else self._setup_seconds(best))
+
+    def _setup_seconds(self, program: Program) -> float:
+        return 0 if has_compiled(self._device, program) else self._device.hardware.compile_seconds
 
     def count(self, boards: Boards) -> int:
         warning = None
@@ -77,7 +83,7 @@ class KernelCounter:
 
     def join(self, halves: Halves) -> int:
         with self._building:
-            self._join = self._join or Join(self._launcher, self._join_variant, self._threads)
+            self._join = self._join or Join(self._launcher, is_cooperative(self._capabilities))
         return self._retrying(self._join.count, halves, self._join.most_listed, LEAST_LISTED)
 
     def count_colourings(self, colourings: Colourings) -> int:

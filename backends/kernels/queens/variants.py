@@ -1,6 +1,5 @@
-"""The variants of the search and of the join, and which of them a device can run."""
+"""The variants of the search, and which of them a device can run."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from equikern.backends.kernels.program import Program
-from equikern.backends.kernels.queens.diagonals import REST_BITS, crossing_diagonals
 from equikern.core.devices import Capabilities
-from equikern.core.queens import MAX_JOINED_SIZE, MAX_OPEN_ROWS
+from equikern.core.queens import MAX_OPEN_ROWS
 
 BOARD = np.dtype([("free", np.uint32, MAX_OPEN_ROWS), ("rows", np.uint8, MAX_OPEN_ROWS)])
 """The layout of `Board` in board.h."""
@@ -30,16 +28,7 @@ _VECTOR_BATCH = 64
 _VECTOR_STACK = _VECTOR_BATCH * (_VECTOR_DEPTH + 2)
 _WORKSPACE_BYTES = 32 * (16 * _VECTOR_DEPTH + _VECTOR_BATCH) + 36 * _VECTOR_STACK
 """The size of `Workspace` in vectors.cl."""
-MAX_QUARTER_ROWS = (MAX_JOINED_SIZE // 2 + 1) // 2
-_MOST_WAYS = math.factorial(MAX_QUARTER_ROWS)
-_MOST_BUCKETS = 1 << crossing_diagonals(MAX_JOINED_SIZE) - REST_BITS
-_COOPERATIVE_WORDS = 8
-"""The words of 32 half boards in a group's tables. With more, fewer groups fit local memory."""
-_PER_THREAD_CHUNK_BITS = 6
-"""Longer chunks would take fewer reads, but their tables would cost more to make than they save."""
-_QUEUE = 256
-"""The length of the queue in halves_in_vectors.h: enough that a round's end is a small cost."""
-_MOST_THREADS, _MOST_SCRATCH_BYTES = 2**20, 2**27
+MOST_THREADS, _MOST_SCRATCH_BYTES = 2**20, 2**27
 
 
 @dataclass(frozen=True)
@@ -53,40 +42,13 @@ class Variant:
     scratch_bytes_each: int = 0
 
 
-@dataclass(frozen=True)
-class JoinVariant:
-    program: Program
-    cooperative: bool
-    """Whether a work group shares each list and each bucket."""
-    scratch_bytes_each: int = 0
-
-
-def most_threads(variant: Variant | JoinVariant, room: int) -> int:
+def most_threads(variant: Variant, room: int) -> int:
     """Limit the threads that start, so that their scratch fits in a buffer of `room` bytes."""
-    return min(_MOST_THREADS, min(_MOST_SCRATCH_BYTES, room) // max(variant.scratch_bytes_each, 8))
-
-
-def join_variant(capabilities: Capabilities) -> JoinVariant:
-    shares = capabilities.atomics and capabilities.scatter and not capabilities.simd
-    cooperative = shares and capabilities.local_memory >= 4 * _MOST_BUCKETS
-    lanes = 8 if capabilities.simd else 1
-    halves = "halves_in_vectors.h" if capabilities.simd else "halves.h"
-    files = ["quarters.cl", "lists.h", halves, "buckets.cl", "match.h"]
-    sizes = {"COOPERATIVE": int(cooperative), "REST_BITS": REST_BITS, "MOST_ROWS": MAX_QUARTER_ROWS}
-    if cooperative:
-        sizes |= {"CHUNK_BITS": 5, "WORDS": _COOPERATIVE_WORDS, "MOST_BUCKETS": _MOST_BUCKETS}
-        program = _program([*files, "match_cooperative.cl"], SCRATCH_BYTES=0, **sizes)
-        return JoinVariant(program, True)
-    scratch = 4 * lanes * (32 + (REST_BITS // _PER_THREAD_CHUNK_BITS << _PER_THREAD_CHUNK_BITS))
-    if capabilities.simd:
-        sizes |= {"MOST_WAYS": _MOST_WAYS, "QUEUE": _QUEUE}
-        scratch = max(scratch, 16 * _MOST_WAYS + 32 * (_QUEUE + 8) + 4 * 4**MAX_QUARTER_ROWS)
-    sizes |= {"CHUNK_BITS": _PER_THREAD_CHUNK_BITS, "LANES": lanes, "SCRATCH_BYTES": scratch}
-    return JoinVariant(_program([*files, "match_per_thread.cl"], **sizes), False, scratch)
+    return min(MOST_THREADS, min(_MOST_SCRATCH_BYTES, room) // max(variant.scratch_bytes_each, 8))
 
 
 def branch_program() -> Program:
-    return _program(["branch.cl"], RUN=RUN)
+    return program_of(["branch.cl"], RUN=RUN)
 
 
 def variants(capabilities: Capabilities, group_size: int) -> Iterator[Variant]:
@@ -99,16 +61,17 @@ def variants(capabilities: Capabilities, group_size: int) -> Iterator[Variant]:
     if capabilities.simd:
         for atomics, how in sharing:
             sizes = {"ATOMICS": atomics, "DEPTH": _VECTOR_DEPTH, "BATCH": _VECTOR_BATCH}
-            program = _program(["tasks.h", "vectors.cl"], SCRATCH_BYTES=_WORKSPACE_BYTES, **sizes)
+            program = program_of(["tasks.h", "vectors.cl"], SCRATCH_BYTES=_WORKSPACE_BYTES, **sizes)
             yield Variant(f"SIMD vectors and {how}", program, _VECTOR_DEPTH, 256, _WORKSPACE_BYTES)
     for slots, where in [*stacks, (0, "private")]:
         for atomics, how in sharing:
             sizes = {"ATOMICS": atomics, "DEPTH": _STACK_DEPTH, "SLOTS": slots, "STEPS": _STEPS}
-            program = _program(["tasks.h", "stacks.cl"], **sizes)
+            program = program_of(["tasks.h", "stacks.cl"], **sizes)
             yield Variant(f"stacks in {where} memory and {how}", program, _STACK_DEPTH, 48)
 
 
-def _program(files: list[str], **defines: int) -> Program:
+def program_of(files: list[str], **defines: int) -> Program:
+    """Make a program of these files, whose paths are from this folder."""
     here = Path(__file__).parent
     paths = (here.parent / "numbers.h", here / "board.h", *(here / name for name in files))
     return Program(paths, np.dtype(np.float32), tuple(defines.items()))

@@ -5,14 +5,14 @@ import pytest
 
 import equikern as ek
 from equikern.backends.kernels.device import KernelDevice
-from equikern.backends.kernels.queens import join
-from equikern.backends.kernels.queens.diagonals import crossing_diagonals, diagonal_masks
+from equikern.backends.kernels.queens.join import launches as join
+from equikern.backends.kernels.queens.join.diagonals import crossing_diagonals, diagonal_masks
 from equikern.backends.numpy import halves as on_numpy
 from equikern.core.queens import MAX_JOINED_SIZE, Halves
 from tests.backends.kernels.test_counter import UNUSED_CHUNKS, counter
 from tests.workloads.queens.known import SOLUTIONS
 
-VARIANTS = [{}, {"simd": False}, {"simd": False, "atomics": False}]
+VARIANTS = [{"atomics": False}, {"simd": False}]
 
 
 def some_halves(size, count, density):

@@ -59,8 +59,8 @@ def test_prices(launched, local_memory):
 def test_counts(launched, atomics, geometry):
     """Without atomics, a thread that was counted on and not started would lose its tasks."""
     with ek.use(atomics=atomics, **geometry):
-        assert [ek.count_queens(11, method=way) for way in ("search", "join")] == [2680, 2680]
-    assert {"search", "match"} <= launched
+        assert {ek.count_queens(11, method=way) for way in ("search", "join", "colour")} == {2680}
+    assert {"search", "match", "count_colourings"} <= launched
 
 
 @pytest.mark.long

@@ -12,6 +12,8 @@ from equikern.backends.kernels.binomial import programs
 from equikern.backends.kernels.binomial.integral import stages
 from equikern.backends.kernels.program import Program
 from equikern.backends.kernels.queens import variants
+from equikern.backends.kernels.queens.colour.variants import variant_for
+from equikern.backends.kernels.queens.join.launches import join_program
 from equikern.backends.kernels.reduce import programs as reducing
 from equikern.core.devices import Capabilities
 from equikern.core.formulas import trace
@@ -66,12 +68,14 @@ COUNTING = [
     v.program for v in variants.variants(Capabilities(atomics=True, local_memory=2**15), 64)
 ]
 COUNTING += [variants.branch_program()]
+COUNTING += [join_program(cooperative) for cooperative in (False, True)]
 COUNTING += [
-    variants.join_variant(Capabilities(atomics=True, local_memory=n)).program for n in (0, 2**15)
+    variant_for(size, Capabilities(atomics=True, local_memory=room)).program
+    for size, room in ((23, 0), (30, 48 * 1024), (23, 48 * 1024))
 ]
 
-
 ONE_OF_EACH = [*cooperative(DOUBLE, 0), quick("f8", DESCRIBE), folding("f4"), COUNTING[0]]
+ONE_OF_EACH += COUNTING[-1:]
 ONE_OF_EACH += [extremes.PROGRAM, stages.program(stages.ON_A_GPU[0], 1, False), reducing.EXACT]
 """The programs that have code for warps or for PTX, or that use the optional macros."""
 

@@ -145,7 +145,8 @@ def test_a_device_with_nothing_optional_runs_every_workload(bare):
     assert np.array_equal(*on_both(ek.reduce, values, ek.Operator(lambda a, b: a + b, 0), axis=1))
     groups = on_both(ek.reduce_by_key, values[0], np.arange(20) % 3)
     assert np.array_equal(*(each.values for each in groups))
-    assert [ek.count_queens(10, method=m, backend="bare") for m in ("search", "join")] == [724] * 2
+    for method in ("search", "join", "colour"):
+        assert ek.count_queens(10, method=method, backend="bare") == 724
 
 
 @pytest.mark.cupy

@@ -87,10 +87,14 @@ print(*sorted({name for _, name in device._kernel_cache.kernels}))
 """
 
 EVERY_COUNTING_KERNEL = """
-from equikern.backends.kernels.queens import join, search
+from equikern.backends.kernels.queens import search
+from equikern.backends.kernels.queens.colour import variants as colour
+from equikern.backends.kernels.queens.join import launches as join
 
 join.REST_BITS = 9  # so that these small boards have keys
 search._LEAST_OPEN_ROWS, search._BATCH_LIMITS = 3, (50, 50)
+colour._LIST, colour._QUEUE_LIMITS, colour._BATCH = 16, (1, 5), {1: 4, 8: 16}  # so that they fill
+colour._MOST_TASKS = 4
 for simd, options in (
     (False, {"work_group": 4, "threads": 7}),
     (False, {"work_group": (2, 2), "grid": (1, 3), "atomics": False, "scatter": False}),
@@ -102,6 +106,11 @@ for simd, options in (
         assert ek.count_queens(9) == 352
         assert ek.count_queens(7, method="join") == 40
         assert ek.count_queens(8, method="join") == 92
+        assert ek.count_queens(9, method="colour") == 352
+colour._MOST_SHARED_CELLS = 4  # so that cells are ranked
+device.capabilities = dataclasses.replace(device.capabilities, simd=False)
+with ek.use("opencl", work_group=4, threads=8):
+    assert ek.count_queens(6, method="colour") == 4
 print(*sorted({name for _, name in device._kernel_cache.kernels}))
 """
 
@@ -187,8 +196,8 @@ def test_no_counting_kernel_races_or_overruns(oclgrind):
     output, complaints = oclgrind(EVERY_COUNTING_KERNEL, flags)
     assert complaints == ""
     assert output.split() == [
-        *("branch", "count_children", "fill_buckets", "list_quarters", "match", "plan_lists"),
-        *("search", "size_buckets"),
+        *("branch", "count_children", "count_colourings", "fill_buckets", "list_quarters", "match"),
+        *("plan_lists", "search", "size_buckets"),
     ]
 
 

@@ -27,6 +27,8 @@ RELEASED = {
     "v1-13-join.json": ({"n": 13}, SOLUTIONS[13]),
     "v1-12-join-squares.json": ({"n": 12, "blocked": [(0, 1), (11, 10)]}, None),
     "v1-21-nearly-done.json": ({"n": 21}, 314_666_222_712),
+    "v1-13-colour.json": ({"n": 13}, SOLUTIONS[13]),
+    "v1-14-colour.json": ({"n": 14}, SOLUTIONS[14]),
     "v1-14-squares.json": ({"n": 14, "placed": [(0, 3)], "blocked": [(5, 5)]}, None),
 }
 """Each was left unfinished by the release that brought its version. Never write them again."""
@@ -70,7 +72,7 @@ def test_the_checkpoints_of_earlier_releases_resume(name, path):
     assert ek.count_queens(**job, checkpoint=path) == (count or ek.count_queens(**job))
 
 
-@pytest.mark.parametrize("method", ["search", "join"])
+@pytest.mark.parametrize("method", ["search", "join", "colour"])
 def test_it_resumes_on_any_backend_or_cluster(path, device, method):
     assert interrupt(path, share=0.2, method=method)["method"] == method
     assert len(interrupt(path, share=0.6, executor=Shuffling(3))["done"]) > 0
@@ -150,16 +152,32 @@ def test_one_method_does_not_pass_for_the_other(path):
     assert_refused(path, "is of the method 'join', and not 'search'", method="search")
 
 
-def test_a_device_with_no_join_finishes_one(path, monkeypatch):
-    interrupt(path, 11, method="join")
-    monkeypatch.delattr(NumpyCounter, "join")
-    with pytest.raises(ek.Unsupported, match="numpy cannot join"):
-        ek.count_queens(11, checkpoint=path, method="join", backend="numpy")
+@pytest.mark.parametrize("size", [10, 11])
+@pytest.mark.parametrize(
+    ("method", "name", "complaint"),
+    [("join", "join", "cannot join"), ("colour", "count_colourings", "lacks the colour method")],
+)
+def test_a_device_that_lacks_the_method_finishes_the_count(
+    path, monkeypatch, size, method, name, complaint
+):
+    interrupt(path, size, method=method)
+    monkeypatch.delattr(NumpyCounter, name)
+    with pytest.raises(ek.Unsupported, match=f"numpy {complaint}"):
+        ek.count_queens(size, checkpoint=path, method=method, backend="numpy")
     with pytest.warns(ek.BackendWarning, match="searches its share"):
-        assert ek.count_queens(11, checkpoint=path, backend="numpy") == SOLUTIONS[11]
+        assert ek.count_queens(size, checkpoint=path, backend="numpy") == SOLUTIONS[size]
 
 
-@pytest.mark.parametrize("method", ["search", "join"])
+def test_a_total_beyond_64_bits_is_kept_whole(path, monkeypatch):
+    def count_colourings(self, colourings, original=NumpyCounter.count_colourings):
+        return original(self, colourings) << 64
+
+    monkeypatch.setattr(NumpyCounter, "count_colourings", count_colourings)
+    assert interrupt(path, 10, method="colour")["solutions"] > 2**64
+    assert ek.count_queens(10, checkpoint=path, backend="numpy") == SOLUTIONS[10] << 64
+
+
+@pytest.mark.parametrize("method", ["search", "join", "colour"])
 def test_no_damage_goes_unseen(path, method):
     interrupt(path, method=method)
     original = path.read_bytes()
@@ -238,14 +256,15 @@ def test_a_file_that_another_job_takes_over_is_left_to_it(path):
 
 
 @pytest.mark.long
-def test_a_client_killed_at_random_moments_loses_nothing_that_it_wrote(path):
+@pytest.mark.parametrize("method", ["search", "colour"])
+def test_a_client_killed_at_random_moments_loses_nothing_that_it_wrote(path, method):
     code = f"""
         from concurrent.futures import ThreadPoolExecutor
         from equikern.workloads.queens.checkpoint import file as checkpoints
         from equikern.core.distributed import worker
         checkpoints.SAVE_SECONDS = worker.TURN_SECONDS = 0
         with ek.use("numpy", chunk=10):
-            ek.count_queens(15, checkpoint={str(path)!r}, executor=%s)
+            ek.count_queens(15, method={method!r}, checkpoint={str(path)!r}, executor=%s)
     """
     chance, done = random.Random(), 0
     for executor in ("None", "ThreadPoolExecutor(2)") * 3:

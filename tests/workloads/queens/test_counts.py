@@ -16,7 +16,7 @@ def largest_for(device):
     return {"numpy": 14, "opencl:cpu": 16}.get(device, 20)
 
 
-@pytest.mark.parametrize("method", ["search", "join"])
+@pytest.mark.parametrize("method", ["search", "join", "colour"])
 def test_every_size(device, method):
     sizes = range(largest_for(device) + 1)
     counts = [ek.count_queens(n, method=method, backend=device) for n in sizes]
@@ -25,11 +25,11 @@ def test_every_size(device, method):
 
 
 @pytest.mark.long
-def test_a_board_that_takes_the_join_unasked(device):
+def test_a_board_that_takes_the_colour_method_unasked(device):
     size = {"numpy": 16, "opencl:cpu": 18}.get(device, 20)
     request = Request(check_puzzle(size, None, None, False))
     counted = count_solutions(request, current_context(device), None)
-    assert (counted.count, counted.method) == (SOLUTIONS[size], "join")
+    assert (counted.count, counted.method) == (SOLUTIONS[size], "colour")
 
 
 def test_up_to_symmetry(device):

@@ -1,4 +1,4 @@
-"""The join's tasks, and the choice between it and the search."""
+"""The join's tasks, and the choice among the methods."""
 
 import itertools
 import math
@@ -9,8 +9,9 @@ import pytest
 import equikern as ek
 from equikern.backends.numpy.queens import NumpyCounter
 from equikern.core.context import current_context
+from equikern.plugin import Estimate
 from equikern.workloads.queens.join.partitions import partitions_of
-from equikern.workloads.queens.methods import METHODS, quicker_method
+from equikern.workloads.queens.methods import METHODS, quickest_method
 from equikern.workloads.queens.planning import WHOLE, plain_job
 from equikern.workloads.queens.puzzle import check_puzzle
 from tests.executors import Shuffling
@@ -46,46 +47,76 @@ def test_any_cuts_of_the_positions_add_up():
 
 
 @pytest.mark.parametrize("executor", [None, Shuffling], ids=["here", "at workers"])
-def test_only_a_plain_board_of_a_suitable_size_is_joined_unasked(executor, monkeypatch):
+def test_a_plain_board_takes_the_quickest_method_that_it_can(executor, monkeypatch):
     def chosen(*board):
-        return quicker_method(plain(*board), current_context("numpy", executor and executor()))
+        return quickest_method(plain(*board), current_context("numpy", executor and executor()))
 
-    assert [chosen(size) for size in (12, 18, 24)] == ["search", "join", "search"]
+    assert [chosen(size) for size in (12, 18, 30, 31)] == ["search", "colour", "colour", "search"]
     assert chosen(18, [(0, 0)]) == "search"
+    monkeypatch.delattr(NumpyCounter, "count_colourings")
+    assert [chosen(size) for size in (18, 24)] == ["join", "search"]
     monkeypatch.delattr(NumpyCounter, "join")
     assert chosen(18) == "search"
 
 
-def test_the_methods_share_no_counting(monkeypatch):
-    with monkeypatch.context() as patch, ek.use("numpy"):
-        patch.setattr(NumpyCounter, "count", None)
-        assert ek.count_queens(10, method="join", fundamental=True) == FUNDAMENTAL[10]
-    monkeypatch.setattr(NumpyCounter, "join", None)
-    assert ek.count_queens(10, method="search", backend="numpy") == SOLUTIONS[10]
+def test_every_built_in_device_takes_the_colour_method_on_large_boards(device):
+    chosen = {quickest_method(plain(size), current_context(device)) for size in range(16, 31)}
+    assert chosen == {"colour"}
 
 
-def test_a_join_is_shared(all_devices):
+def test_a_released_plugin_is_asked_only_for_estimates_that_it_knows(monkeypatch):
+    def estimate(self, job):
+        assert job.size <= 23 or job.method == "search"
+        return Estimate({"search": 2.0, "join": 1.0, None: 1.0}[job.method])
+
+    monkeypatch.setattr(NumpyCounter, "estimate", estimate)
+    monkeypatch.delattr(NumpyCounter, "count_colourings")
+    chosen = [quickest_method(plain(size), current_context("numpy")) for size in (18, 26)]
+    assert chosen == ["join", "search"]
+    with pytest.raises(ek.Unsupported, match="numpy lacks the colour method"):
+        ek.count_queens(8, method="colour", backend="numpy")
+
+
+@pytest.mark.parametrize(
+    ("method", "needed"), [("search", "count"), ("join", "join"), ("colour", "count_colourings")]
+)
+def test_the_methods_share_no_counting(monkeypatch, method, needed):
+    for other in {"count", "join", "count_colourings"} - {needed}:
+        monkeypatch.setattr(NumpyCounter, other, lambda *_: pytest.fail("it was called"))
+    assert ek.count_queens(10, method=method, fundamental=True, backend="numpy") == FUNDAMENTAL[10]
+
+
+@pytest.mark.parametrize("method", ["join", "colour"])
+def test_a_count_is_shared(all_devices, method):
     with ek.use(chunk=50):
-        assert ek.count_queens(12, method="join", backend=all_devices) == SOLUTIONS[12]
-        assert ek.count_queens(11, method="join", executor=Shuffling(3)) == SOLUTIONS[11]
+        assert ek.count_queens(12, method=method, backend=all_devices) == SOLUTIONS[12]
+        assert ek.count_queens(11, method=method, executor=Shuffling(3)) == SOLUTIONS[11]
 
 
-def test_a_join_that_fails_gives_way_unless_it_was_asked_for(monkeypatch):
-    def join(self, halves):
+@pytest.mark.parametrize(("method", "name"), [("join", "join"), ("colour", "count_colourings")])
+def test_a_method_that_fails_gives_way_unless_it_was_asked_for(monkeypatch, tmp_path, method, name):
+    def crash(self, tasks):
         raise RuntimeError("the compiler has crashed")
 
-    monkeypatch.setattr(NumpyCounter, "join", join)
-    monkeypatch.setattr("equikern.workloads.queens.api.quicker_method", lambda *_: "join")
+    monkeypatch.setattr(NumpyCounter, name, crash)
+    monkeypatch.setattr("equikern.workloads.queens.api.quickest_method", lambda *_: method)
     with pytest.warns(ek.BackendWarning, match="searching.*has crashed") as caught:
-        assert ek.count_queens(10, backend="numpy") == SOLUTIONS[10]
+        assert ek.count_queens(10, backend="numpy", checkpoint=tmp_path / "ten") == SOLUTIONS[10]
     assert len(caught) == 1
+    assert ek.count_queens(10, checkpoint=tmp_path / "ten") == SOLUTIONS[10]
     with pytest.raises(ek.DeviceError, match="has crashed"):
-        ek.count_queens(10, backend="numpy", method="join")
+        ek.count_queens(10, backend="numpy", method=method)
 
 
 @pytest.mark.parametrize(
     ("size", "method", "complaint"),
-    [(24, "join", "up to 23"), (8, "joins", "unknown method 'joins'"), (8, 1, "unknown method 1")],
+    [
+        (24, "join", "up to 23"),
+        (31, "colour", "up to 30"),
+        (8, "color", "colour"),
+        (8, "joins", "unknown method 'joins'"),
+        (8, 1, "unknown method 1"),
+    ],
 )
 def test_a_method_that_cannot_be_is_refused(equikern, size, method, complaint):
     with pytest.raises(ek.InputError, match=complaint):
@@ -93,6 +124,14 @@ def test_a_method_that_cannot_be_is_refused(equikern, size, method, complaint):
     assert equikern("queens", size, "--method", method)[0] == 2
 
 
-def test_the_command_says_which_it_used(equikern):
-    status, output, errors = equikern("queens", 8, "--method", "join", "--backend", "numpy")
-    assert (status, output, errors) == (0, "92\n", "counted 92 solutions on numpy, by join\n")
+@pytest.mark.parametrize("squares", ["placed", "blocked"])
+def test_the_colour_method_refuses_placed_and_blocked_squares(squares):
+    with pytest.raises(ek.InputError, match=r"plain boards only.*Leave out the method"):
+        ek.count_queens(8, method="colour", **{squares: [(0, 1)]})
+    assert ek.count_queens(8, method="colour", **{squares: []}) == 92
+
+
+@pytest.mark.parametrize("method", ["join", "colour"])
+def test_the_command_says_which_it_used(equikern, method):
+    status, output, errors = equikern("queens", 8, "--method", method, "--backend", "numpy")
+    assert (status, output, errors) == (0, "92\n", f"counted 92 solutions on numpy, by {method}\n")

@@ -83,7 +83,7 @@ class ColourLaunches:
         on_device, *tables = map(device.upload, arrays)
         given = (on_device, len(packed), *tables, colourings.size, batch)
         workers = min(workers, items)
-        totals = device.upload(np.zeros(2 * workers, np.uint64))
+        totals = device.upload(_no_totals(workers))
         scratch = device.empty(workers * words, _WORD)
         busy = min(workers, self._busy)
         for first, count in Pace(busy * _FIRST_ITEMS_EACH).cuts(items, 1, busy, items):
@@ -93,6 +93,11 @@ class ColourLaunches:
             device.finish()
         low, high = device.download(totals).reshape(-1, 2).T.tolist()
         return int(sum(low) + (sum(high) << 64))
+
+
+def _no_totals(workers: int) -> np.ndarray:
+    """Return a `Total` of items.h for each worker: its low 64 bits, and then its high ones."""
+    return np.zeros(2 * workers, np.uint64)
 
 
 def _packed(colourings: Colourings, batch: int) -> tuple[np.ndarray, int]:

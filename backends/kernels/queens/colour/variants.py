@@ -3,14 +3,11 @@
 import functools
 import math
 from dataclasses import dataclass
-from pathlib import Path
-
-import numpy as np
 
 from equikern.backends.kernels.program import Program
+from equikern.backends.kernels.queens.variants import program_of
 from equikern.core.devices import Capabilities
 
-_HERE = Path(__file__).parent
 _MOST_LEVELS = 32
 """MOST_LEVELS in items.h."""
 
@@ -59,8 +56,8 @@ def _cooperative(size: int, local_memory: int) -> Variant | None:
     queue = (local_memory - _OTHER_LOCAL_BYTES - 4 * cells) // (4 * (_STAGES // 2 + 1))
     if queue < _QUEUE_LIMITS[0]:
         return None
-    program = _program(
-        [_HERE / "cooperative.cl"],
+    program = program_of(
+        ["colour/items.h", "colour/cooperative.cl"],
         STAGES=_STAGES,
         STEPS=len(_SCHEDULE),
         SCHEDULE=int(_SCHEDULE[::-1], 4),
@@ -76,8 +73,8 @@ def _per_thread(size: int, capabilities: Capabilities) -> Variant:
     lanes, cells_each = 8 if capabilities.simd else 1, 1 << (size + 1) // 2 - 1
     batch = _BATCH[lanes]
     words = _MOST_LEVELS * (4 * (2 * batch + lanes) + 8) + batch + 8
-    program = _program(
-        [_HERE.parent / "tasks.h", _HERE / "lanes.h", _HERE / "per_thread.cl"],
+    program = program_of(
+        ["tasks.h", "colour/items.h", "colour/lanes.h", "colour/per_thread.cl"],
         ATOMICS=int(capabilities.atomics),
         LANES=lanes,
         BATCH=batch,
@@ -85,8 +82,3 @@ def _per_thread(size: int, capabilities: Capabilities) -> Variant:
     )
     tasks = min(batch, max(1, _CELLS_IN_CACHE // cells_each)) if capabilities.simd else 1
     return Variant(program, False, tasks, words + max(tasks * cells_each, 16))
-
-
-def _program(files: list[Path], **defines: int) -> Program:
-    shared = (_HERE.parents[1] / "numbers.h", _HERE.parent / "board.h", _HERE / "items.h")
-    return Program((*shared, *files), np.dtype(np.float32), tuple(defines.items()))

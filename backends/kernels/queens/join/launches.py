@@ -9,13 +9,24 @@ import numpy as np
 
 from equikern.backends.kernels.device import Buffer
 from equikern.backends.kernels.launch import Launcher
-from equikern.backends.kernels.program import kernel_of
-from equikern.backends.kernels.queens.diagonals import REST_BITS, diagonal_masks
-from equikern.backends.kernels.queens.variants import MAX_QUARTER_ROWS, JoinVariant, most_threads
+from equikern.backends.kernels.program import Program, kernel_of
+from equikern.backends.kernels.queens.join.diagonals import (
+    REST_BITS,
+    crossing_diagonals,
+    diagonal_masks,
+)
+from equikern.backends.kernels.queens.variants import MOST_THREADS, program_of
+from equikern.core.devices import Capabilities
 from equikern.core.pace import Pace
-from equikern.core.queens import Halves
+from equikern.core.queens import MAX_JOINED_SIZE, Halves
 
 _INDEX, _WORD, _MASK = np.dtype(np.int32), np.dtype(np.uint32), np.dtype(np.uint64)
+_MAX_QUARTER_ROWS = (MAX_JOINED_SIZE // 2 + 1) // 2
+_MOST_BUCKETS = 1 << crossing_diagonals(MAX_JOINED_SIZE) - REST_BITS
+_TABLE_WORDS = 8
+"""The words of 32 half boards in a group's tables. With more, fewer groups fit local memory."""
+_MOST_WITH_OWN_TABLES = 128
+"""The largest group of threads with private tables, all of which PoCL puts on one stack."""
 _MOST_LISTED = {"cpu": 2**22, "gpu": 2**28}
 """The most half boards listed at once. A CPU's should stay in cache; a GPU needs many lists."""
 LEAST_LISTED = 2**16
@@ -41,36 +52,52 @@ class _Quarters:
     """The QUARTER_ARGUMENTS of lists.h."""
 
 
+def is_cooperative(capabilities: Capabilities) -> bool:
+    """Whether a work group shares each list and each bucket. Otherwise one thread has it."""
+    shares = capabilities.atomics and capabilities.scatter and not capabilities.simd
+    return shares and capabilities.local_memory >= _INDEX.itemsize * _MOST_BUCKETS
+
+
+@functools.cache
+def join_program(cooperative: bool) -> Program:
+    files = ("quarters.cl", "lists.h", "halves.h", "buckets.cl", "match.cl")
+    return program_of(
+        [f"join/{name}" for name in files],
+        COOPERATIVE=int(cooperative),
+        REST_BITS=REST_BITS,
+        MOST_ROWS=_MAX_QUARTER_ROWS,
+        MOST_BUCKETS=_MOST_BUCKETS,
+        CHUNK_BITS=5,
+        WORDS=_TABLE_WORDS if cooperative else 1,
+    )
+
+
 class Join:
-    def __init__(self, launcher: Launcher, variant: JoinVariant, threads: int | None) -> None:
+    def __init__(self, launcher: Launcher, cooperative: bool) -> None:
         self._device = device = launcher.device
-        self._variant, self._launcher = variant, launcher
-        self._kernel = functools.partial(kernel_of, device, variant.program)
+        self._cooperative, self._launcher = cooperative, launcher
+        self._kernel = functools.partial(kernel_of, device, join_program(cooperative))
         kind = "cpu" if device.kind == "cpu" else "gpu"
         room = device.capabilities.max_allocation
         self.most_listed = min(_MOST_LISTED[kind], room // _WORD.itemsize - _OVERRUN)
-        most = most_threads(variant, room)
-        matcher = launcher.widened(_MATCHING_GROUP) if variant.cooperative else launcher
-        matcher = matcher.fitted(self._kernel("match"))
         listing = map(self._kernel, ("size_buckets", "fill_buckets"))
         tightest = min(listing, key=lambda kernel: kernel.max_work_group)
-        if variant.cooperative:
+        if cooperative:
             lister = launcher.widened(min(_LISTING_GROUP, tightest.max_work_group))
-            self._lister = lister.fitted(tightest)
-            self._matcher = matcher = matcher.narrowed(most)
-        else:  # the three kernels share their scratch, and so must have the same threads
-            self._lister = self._matcher = matcher = matcher.fitted(tightest).narrowed(most)
-        at_once = device.hardware.compute_units * _MATCHERS_PER_UNIT[kind]
-        self._groups = matcher.groups_for(at_once)
+            matcher = launcher.widened(_MATCHING_GROUP)
+        else:
+            lister, matcher = launcher, launcher.capped(_MOST_WITH_OWN_TABLES)
+        self._lister = lister.fitted(tightest)
+        self._matcher = matcher = matcher.fitted(self._kernel("match")).narrowed(MOST_THREADS)
+        self._groups = matcher.groups_for(device.hardware.compute_units * _MATCHERS_PER_UNIT[kind])
         grid = matcher.geometry(self._kernel("match"), self._groups).grid
-        started = math.prod(grid) * matcher.group_size
-        self._workers = started if variant.cooperative else min(threads or started, started, most)
+        self._threads = math.prod(grid) * matcher.group_size
         self._quarters_of = functools.lru_cache(maxsize=1)(self._list_quarters)
 
     def count(self, halves: Halves, most: int) -> int:
         """Count with about `most` half boards listed at once."""
         quarters = self._quarters_of(tuple(halves.free.tolist()))
-        totals = self._device.upload(np.zeros(self._workers, np.uint64))
+        totals = self._device.upload(np.zeros(self._threads, np.uint64))
         each = max(1, min(_MOST_BOUNDS, most // 4) // (2 * quarters.buckets + 2))
         for first in range(0, len(halves), each):
             self._join(halves[first : first + each], quarters, most, totals)
@@ -83,8 +110,7 @@ class Join:
         planning = (*pairs, *quarters.planning, plans)
         launcher.launch_threads(self._kernel("plan_lists"), len(halves), *planning)
         bounds, sizes = (device.empty(lists * each, _INDEX) for each in (quarters.buckets + 1, 1))
-        scratch = device.empty(self._workers * self._variant.scratch_bytes_each, np.dtype(np.uint8))
-        listing = (*quarters.arguments, plans, bounds, self._workers, scratch)
+        listing = (*quarters.arguments, plans, bounds)
         self._list("size_buckets", lists, *listing, lists, sizes)
         starts = np.zeros(lists + 1, np.int64)
         np.cumsum(device.download(sizes), out=starts[1:])
@@ -99,18 +125,17 @@ class Join:
             count = end - first
             self._list("fill_buckets", count, *listing, first, count, offsets, listed)
             batch = (listed, offsets, bounds, first, count // 2, quarters.buckets)
-            threads = (self._workers, items, totals, scratch)
-            self._matcher.launch(self._kernel("match"), self._groups, *batch, *threads)
+            self._matcher.launch(self._kernel("match"), self._groups, *batch, items, totals)
 
     def _list(self, name: str, lists: int, *arguments: object) -> None:
-        groups = lists if self._variant.cooperative else self._groups
+        groups = lists if self._cooperative else self._lister.groups_for(lists)
         self._lister.launch(self._kernel(name), groups, *arguments)
 
     def _list_quarters(self, free: tuple[int, ...]) -> _Quarters:
         device, launcher, size = self._device, self._launcher, len(free)
         half = size // 2
         masks = diagonal_masks(np.array(free), (half + 1) // 2)
-        table = [[math.comb(n, k) for k in range(MAX_QUARTER_ROWS + 1)] for n in range(size)]
+        table = [[math.comb(n, k) for k in range(_MAX_QUARTER_ROWS + 1)] for n in range(size)]
         binomials = device.upload(np.array(table, _INDEX))
         rows, words = device.upload(np.array(free, _WORD)), device.upload(masks.words)
         sets = [math.comb(size, len(quarter)) for quarter in masks.quarters]

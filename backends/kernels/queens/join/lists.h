@@ -5,9 +5,25 @@
 // A list is kept in buckets by a key: some neighbouring bits of the mask, chosen for the partition.
 // Only the rest of a half board's crossing diagonals are stored.
 
-// A thread's index among those that share a list, and their number.
-#define LIST_THREAD (COOPERATIVE ? THREAD_IN_GROUP : 0)
-#define LIST_THREADS (COOPERATIVE ? GROUP_SIZE : 1)
+// A team shares each list, and each bucket. It is a work group if COOPERATIVE, and else one thread.
+#if COOPERATIVE
+#define THREAD_IN_TEAM THREAD_IN_GROUP
+#define TEAM_SIZE GROUP_SIZE
+#define TEAM_IN_GRID GROUP_IN_GRID
+#define TEAMS GRID_SIZE
+#define SHARED LOCAL
+#define SHARED_POINTER LOCAL_POINTER
+#define TEAM_BARRIER() LOCAL_BARRIER()
+#else
+#define THREAD_IN_TEAM 0
+#define TEAM_SIZE 1
+#define TEAM_IN_GRID THREAD_IN_GRID
+#define TEAMS (GRID_SIZE * GROUP_SIZE)
+#define SHARED
+#define SHARED_POINTER
+#define TEAM_BARRIER()
+#endif
+#define FOR_EACH_BY_TEAM(item, count) for (int item = TEAM_IN_GRID; item < (count); item += TEAMS)
 
 typedef struct {
     u64 middle;  // the diagonal mask of any queen in the middle row

@@ -1,5 +1,5 @@
-// Visits each half board of a list once, on a GPU, with a work group or a single thread. Up to 32
-// threads share a split, and each tries one first quarter against every second quarter.
+// Visits each half board of a list once. Up to 32 threads of a team share a split, and each tries
+// one first quarter against every second quarter.
 
 #if COOPERATIVE
 #define CURSORS LOCAL_POINTER int
@@ -36,12 +36,12 @@ FUNCTION Split split_by(Quarters quarters, int side, u32 columns, u32 picks) {
 
 // Advances a bucket's cursor for each half board, and if `filling` writes the half board there.
 FUNCTION void visit_halves(Quarters quarters, List list, int side, CURSORS *cursors, int filling,
-                           GLOBAL u32 *halves, GLOBAL u8 *scratch) {
-    int width = LIST_THREADS < 32 ? LIST_THREADS : 32, warps = LIST_THREADS / width,
-        warp = LIST_THREAD / width;
+                           GLOBAL u32 *halves) {
+    int width = TEAM_SIZE < 32 ? TEAM_SIZE : 32, warps = TEAM_SIZE / width,
+        warp = THREAD_IN_TEAM / width;
     for (int index = warp; index < quarters.split_count && warp < warps; index += warps) {
         Split split = split_by(quarters, side, list.columns, quarters.splits[index]);
-        for (int i = split.first + LIST_THREAD % width; i < split.first_end; i += width) {
+        for (int i = split.first + THREAD_IN_TEAM % width; i < split.first_end; i += width) {
             u64 way = quarters.ways[i];
             if (way & list.middle) continue;
             for (int j = split.second; j < split.second_end; j += 64) {
