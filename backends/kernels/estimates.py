@@ -40,7 +40,7 @@ _JOIN_SECONDS = {
     "gpu, plain": (4e-4, 1e-8),
 }
 """One compute unit's time for a column partition, and for each ordering of one half's columns."""
-_COLOUR_NODE_SECONDS = {"vectors": 1.2e-9, "cpu": 5e-9, "gpu": 1.3e-10, "gpu, plain": 4e-9}
+_COLOUR_NODE_SECONDS = {"vectors": 9e-10, "cpu": 3e-9, "gpu": 1.3e-10, "gpu, plain": 4e-9}
 """One compute unit's time for a node of the colour method."""
 _GPU_THREADS_PER_UNIT = 640
 """The threads of a search that keep one compute unit of a usual GPU busy."""

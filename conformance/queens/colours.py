@@ -31,7 +31,7 @@ Call: TypeAlias = tuple[list[Numbers], list[Colouring]]
 """The free columns of each row, and the colourings."""
 
 _OPEN_ROWS = 20
-"""The rows of a board that are wholly free. With more, the plain search would be slow."""
+"""The most rows of a board that are wholly free. With more, the plain search would be slow."""
 _SOLUTIONS_USED = 4
 
 
@@ -124,7 +124,7 @@ def near_a_solution(size: int, seed: int) -> Call:
     solutions.
     """
     chance, solution = random.Random(seed), cases.solution(size, seed)
-    opened = chance.sample(range(size), min(size, _OPEN_ROWS))
+    opened = chance.sample(range(size), min(size - 2, _OPEN_ROWS))
     free: list[Numbers] = [range(size) if r in opened else [c] for r, c in solution.items()]
     rows = _white(solution.items())[0]
     alike = {r: [c for c in free[r] if (c - column) % 2 == 0] for r, column in solution.items()}
@@ -167,7 +167,7 @@ PROPERTIES = [
         counts_the_colourings,
         examples=[
             {"size": 10, "seed": 0, "count": 257},
-            {"size": 4, "seed": 0, "count": 2**16 + 1},
+            {"size": 4, "seed": 0, "count": 2**16 + 3},
         ],
         every_mode=False,
     ),

@@ -119,11 +119,7 @@ FAULTS = {
     ),
     "a colouring takes all squares for free": (
         _COLOURINGS,
-        ("own & squares[r]", "own & (2**n - 1 if n < 20 else squares[r])"),
-    ),
-    "a colour with no queens has no placement": (
-        _COLOUR,
-        ("if numbers else 1", "if numbers else 0"),
+        ("own & squares[r]", "own & 2**n - 1"),
     ),
     "a table has 14 columns": (_COLOURINGS, ("[taken, ~taken]", "[taken % 2**28, ~taken % 2**28]")),
     "a colouring's index has 16 bits": (

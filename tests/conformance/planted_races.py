@@ -140,10 +140,15 @@ RACES = {
             "        return joined",
         ),
     ),
-    "the total of the colourings is kept": (
+    "colourings add to one accumulator": (
         "queens",
         "count_colourings",
-        ("return coloured", "self.coloured = coloured\n        return self.coloured"),
+        (
+            "coloured += weight * ways[0] * ways[1]\n        return coloured",
+            "self.coloured = getattr(self, 'coloured', 0) + weight * ways[0] * ways[1]\n"
+            "        coloured, self.coloured = self.coloured, 0\n"
+            "        return coloured",
+        ),
     ),
 }
 """Each has its workload, its method, and the edit to that workload's correct backend."""

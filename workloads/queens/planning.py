@@ -24,9 +24,9 @@ def plain_job(size: int) -> QueensJob:
     # This is a fit to the search's own estimates, and is within a quarter of them from 15 up.
     placements = (15 if size % 2 else 23) * math.factorial(size) / 2.54**size
     pairs = math.comb(size - size % 2, size // 2) * (size if size % 2 else 1) / 4
-    # This is a fit to samples of the colour method's nodes, and is within a quarter from 18 to 28.
+    # This is a fit to samples of the colour method's nodes, and is within a sixth from 14 to 28.
     nodes = (0.33 if size % 2 else 0.47) * 1.2**size * math.sqrt(math.factorial(size))
-    nodes *= MIN_COLOURED_SIZE <= size <= MAX_COLOURED_SIZE
+    nodes *= (1 + 0.72 ** (size - 13)) * (MIN_COLOURED_SIZE <= size <= MAX_COLOURED_SIZE)
     return QueensJob(size=size, placements=placements, pairs=pairs, colour_nodes=nodes, method=None)
 
 

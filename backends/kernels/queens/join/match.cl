@@ -6,7 +6,7 @@
 // the other list, a probe, is tested against them all by the AND of a row of each table.
 // A table's 32 rows are words, one in each bank of local memory, so a warp has no bank conflicts.
 
-#define CHUNKS (REST_BITS / CHUNK_BITS)
+#define CHUNKS ((REST_BITS + CHUNK_BITS - 1) / CHUNK_BITS)
 #define ROWS (1 << CHUNK_BITS)
 #define TABLE_WORDS (CHUNKS * ROWS)
 #define ROW_OF(mask, chunk) ((chunk) * ROWS + ((mask) >> (chunk) * CHUNK_BITS) % ROWS)
