@@ -40,7 +40,11 @@ def partial_sum(size, part, backend):
     colourings, _ = symmetry.colourings(rows[symmetry.counted(rows)])
     calls = [colourings[at : at + MAX_BOARDS] for at in range(0, len(colourings), MAX_BOARDS)]
     job = part_of(job_by("colour", plain_job(size)), 2**-PART_BITS)
-    return run(job, lambda engine: sum(map(engine.implementation.count_colourings, calls)), backend)
+
+    def count(engine):
+        return engine.device.name, sum(map(engine.implementation.count_colourings, calls))
+
+    return run(job, count, backend)
 
 
 def main():
@@ -48,14 +52,15 @@ def main():
     parser.add_argument("parts", nargs="*", default=list(PUBLISHED), metavar="SIZE:PART")
     parser.add_argument("--backend")
     settings = parser.parse_args()
-    print("| N | part | sum | as published | seconds |\n|" + " --- |" * 5)
+    print("| device | N | part | sum | as published | seconds |\n|" + " --- |" * 6)
     for name in settings.parts:
         (size, part), start = map(int, name.split(":")), time.perf_counter()
-        found, seconds = partial_sum(size, part, settings.backend), time.perf_counter() - start
+        device, found = partial_sum(size, part, settings.backend)
+        seconds = time.perf_counter() - start
         if found != PUBLISHED.get(name, found):
             raise SystemExit(f"part {name} is {found:,}, and ColorSplit has {PUBLISHED[name]:,}")
         agrees = "yes" if name in PUBLISHED else ""
-        print(f"| {size} | {part} | {found:,} | {agrees} | {seconds:.2f} |", flush=True)
+        print(f"| {device} | {size} | {part} | {found:,} | {agrees} | {seconds:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

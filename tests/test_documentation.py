@@ -37,7 +37,7 @@ SMALL |= {
 }
 SMALL |= {"clusters": "--size 8 --rounds 1", "queens_projection": "10 --samples 2"}
 SMALL |= {"auto": "--backends numpy --loops sum-100"}
-SMALL |= {"floors": "--count 16 --size 8", "queens_partial_sums": "28:2047"}
+SMALL |= {"floors": "--count 16 --size 8", "queens_partial_sums": "28:2047 --backend numpy"}
 FOLDERS = ("backends", "cli", "conformance", "core", "tables", "workloads")
 MODULES = [
     ".".join(("equikern", *file.relative_to(ROOT).with_suffix("").parts))
