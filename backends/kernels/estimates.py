@@ -40,8 +40,10 @@ _JOIN_SECONDS = {
     "gpu, plain": (4e-4, 1e-8),
 }
 """One compute unit's time for a column partition, and for each ordering of one half's columns."""
-_COLOUR_NODE_SECONDS = {"vectors": 9e-10, "cpu": 3e-9, "gpu": 1.3e-10, "gpu, plain": 4e-9}
+_COLOUR_NODE_SECONDS = {"vectors": 9e-10, "cpu": 3e-9, "gpu": 2.4e-10, "gpu, plain": 1e-8}
 """One compute unit's time for a node of the colour method."""
+_COOPERATIVE_CPU_NODE_SECONDS = 5e-8
+"""The same for a CPU that runs the kernel meant for a GPU."""
 _GPU_THREADS_PER_UNIT = 640
 """The threads of a search that keep one compute unit of a usual GPU busy."""
 
@@ -89,8 +91,10 @@ class Speed(NamedTuple):
         seconds = job.pairs * (fixed + each * math.factorial(job.size // 2))
         return _QUEENS_CALL_SECONDS[self.form] + seconds / self.units
 
-    def colour_seconds(self, job: QueensJob, cooperative: bool = True) -> float:
+    def colour_seconds(self, job: QueensJob, cooperative: bool) -> float:
         each = _COLOUR_NODE_SECONDS[self._variant(cooperative)]
+        if cooperative and self.form != "gpu":
+            each = _COOPERATIVE_CPU_NODE_SECONDS
         return _QUEENS_CALL_SECONDS[self.form] + job.colour_nodes * each / self.units
 
     def _variant(self, tuned: bool) -> str:
@@ -108,7 +112,7 @@ def forecast(job: Job, speed: Speed, subnormals: bool, compile_seconds: float) -
         ways = {
             "search": speed.search_seconds(job, threads),
             "join": speed.join_seconds(job),
-            "colour": speed.colour_seconds(job),
+            "colour": speed.colour_seconds(job, speed.form == "gpu"),
         }
         return Estimate(min(ways[method] for method in methods_of(job)), compile_seconds)
     return None

@@ -39,7 +39,11 @@ JUDGED = {
         "has Greeks within a tolerance",
         "keeps remote payoffs",
     ],
-    "queens": ["matches the plain search by any join", "ignores the number of threads"],
+    "queens": [
+        "matches the plain search by any join",
+        "counts any colourings of any board",
+        "ignores the number of threads",
+    ],
     "reduce": [
         "follows the rule on hard values of every dtype",
         "follows the rule on each hard lane alone",

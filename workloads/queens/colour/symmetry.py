@@ -67,11 +67,18 @@ class Symmetry:
         parts = self._of_odd_board(rows) if self._size % 2 else self._of_even_board(rows)
         images = self._images(rows)
         in_class = (1 + len(images)) // (1 + sum(rows == image for image in images))
-        ends = np.array([part[:4] for part in parts]).transpose(2, 0, 1).reshape(-1, 4)
-        used = np.flatnonzero((ends[:, 0] < ends[:, 1]) & (ends[:, 2] < ends[:, 3]))
-        ends, owners = ends.take(used, axis=0), used // len(parts)
-        weights = np.outer(in_class, [part[4] for part in parts]).astype(np.uint8).take(used)
-        fields = rows.take(owners), ends[:, :2], ends[:, 2:], weights
+        ends = np.empty((2, len(rows), len(parts), 2), np.int32)
+        used = np.empty((len(rows), len(parts)), bool)
+        weights = np.empty(used.shape, np.uint8)
+        for index, (*own, weight) in enumerate(parts):
+            odd, even = ends[:, :, index]
+            odd[:, 0], odd[:, 1], even[:, 0], even[:, 1] = own
+            used[:, index] = (own[0] < own[1]) & (own[2] < own[3])
+            weights[:, index] = weight * in_class
+        kept = np.flatnonzero(used)
+        owners = kept // len(parts)
+        odd, even = ends.reshape(2, -1, 2).take(kept, axis=1)
+        fields = rows.take(owners), odd, even, weights.take(kept)
         return Colourings(self._free, self._columns, *fields), owners
 
     def _of_odd_board(self, rows: np.ndarray) -> list[_Part]:

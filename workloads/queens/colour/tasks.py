@@ -21,7 +21,7 @@ SCHEME = "white rows and odd columns"
 
 _GOLDEN = 0x9E3779B9
 """2**32 over the golden ratio, whose multiples are spread the most evenly."""
-_FIRST_SLOTS, _MOST_SLOTS = 2**16, 2**20
+_FIRST_SLOTS, _MOST_SLOTS = 2**18, 2**20
 """The slots whose tasks are made at once: first few, so that the count starts, and then more."""
 _SLOTS_HASHED = 2**12
 
@@ -33,7 +33,9 @@ class Tasks:
 
     def __init__(self, colourings: Colourings) -> None:
         self._colourings = colourings
-        self.starts = np.append(0, np.cumsum(np.diff(colourings.odd), dtype=np.int64))
+        self.starts = np.append(
+            0, np.cumsum(colourings.odd[:, 1] - colourings.odd[:, 0], dtype=np.int64)
+        )
         """The number of each colouring's first task, and finally the number of tasks."""
 
     def __len__(self) -> int:
@@ -47,7 +49,7 @@ class Tasks:
         odd = some.odd.copy()
         odd[0, 0] += tasks.start - self.starts[first]
         odd[-1, 1] -= self.starts[end] - tasks.stop
-        return replace(some, odd=odd, even=some.even.copy())
+        return replace(some, odd=odd)
 
 
 class Block:

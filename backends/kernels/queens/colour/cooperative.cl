@@ -1,10 +1,8 @@
 // The colour method for a GPU, with one item to a work group and its tables in local memory.
 //
-// The upper levels have few nodes. They are searched breadth first, through a bounded list for each
-// level. A node with STAGES rows left is a subtree, and goes to a queue in local memory. Most nodes
-// lie in those subtrees, which each thread searches in registers, as a pipeline with a stage for
-// each row. All threads run the stages in the same fixed order, so they hardly diverge: a stage
-// places a queen if it has a square left and the next stage has none, and otherwise does nothing.
+// The upper levels have few nodes. They are searched breadth first, through a list of LIST nodes
+// for each level, and the deepest list that has parents left goes next. A node with STAGES rows
+// left goes to the queue of subtrees.h, which is searched whenever it is full.
 
 typedef struct __attribute__((aligned(16))) {
     u32 columns;  // those that are available, below the number of the task
@@ -12,70 +10,11 @@ typedef struct __attribute__((aligned(16))) {
     u32 untried;  // the squares left to try at this level
 } Node;
 
-// A subtree is STAGES + 1 fields of 16 bits, with the squares of its rows and its white columns.
-#define SUBTREE_WORDS (STAGES / 2 + 1)
-
-typedef struct {
-    int table[CELLS];
-    u32 queue[SUBTREE_WORDS][QUEUE];
-    Level levels[2][MOST_LEVELS];
-#if RANKED
-    u8 low_ranks[256];
-    u16 high_ranks[128];
-#endif
-    int made;     // counts the children of every level, and is never reset within an item
-    int started;  // counts the subtrees that have been taken off the queue
-    int item;
-} Shared;
-
-typedef struct {
-    u32 untried[STAGES], white[STAGES];
-    u32 later[STAGES][STAGES];  // [stage][row]: the squares of each later row, in the upper half
-} Pipeline;
-
-#if RANKED
-// Where a table with gaps would not fit, a set's cell is its rank among those of its size.
-FUNCTION int cell_of(u32 set, LOCAL_POINTER const Shared *shared) {
-    return shared->high_ranks[set >> 9] + shared->low_ranks[set >> 1 & 255];
-}
-
-FUNCTION void rank_sets(int members, LOCAL_POINTER Shared *shared) {
-    for (int part = THREAD_IN_GROUP; part < 256; part += GROUP_SIZE) {
-        int low = 0, high = 0;
-        for (int earlier = 0; earlier < part; earlier++) {
-            int left = members - count_bits(earlier);
-            low += count_bits(earlier) == count_bits(part);
-            // The bytes of this constant are the numbers of ways to choose 0 to 7 bits of 8.
-            high += left < 0 || left > 8 ? 0 : (u8)(0x081c3846381c0801 >> 8 * (left % 8));
-        }
-        shared->low_ranks[part] = low;
-        if (part < 128) shared->high_ranks[part] = high;
-    }
-}
-#else
-FUNCTION int cell_of(u32 set, LOCAL_POINTER const Shared *shared) { return set >> 2; }
-#endif
-
-// Says whether the thread should stop. It is quicker if a warp's threads all stop together.
-FUNCTION bool stops_with_warp(bool stops) {
-#ifdef EK_PTX
-    u32 any;
-    asm volatile(
-        "{ .reg .pred p; .reg .b32 active; setp.ne.u32 p, %1, 0; activemask.b32 active;"
-        "  vote.sync.any.pred p, p, active; selp.u32 %0, 1, 0, p; }"
-        : "=r"(any)
-        : "r"((u32)stops));
-    return any;
-#else
-    return stops;
-#endif
-}
-
 FUNCTION Node child_of(Node parent, u32 queen, Level level) {
     Node child;
     child.columns = (parent.columns ^ queen) | level.opened;
-    child.rising = parent.rising + queen * (1u << level.rising);
-    child.falling = parent.falling + queen * (1u << level.falling);
+    child.rising = parent.rising + (queen << level.rising);
+    child.falling = parent.falling + (queen << level.falling);
     return child;
 }
 
@@ -103,19 +42,19 @@ FUNCTION int list_children(GLOBAL Node *parents, int cursor, LOCAL_POINTER const
 
 FUNCTION int queue_children(GLOBAL Node *parents, int cursor, LOCAL_POINTER const Level *levels,
                             int skipped, u32 flip, LOCAL_POINTER Shared *shared) {
-    Level level = levels[0], last[STAGES];
+    Level level = levels[0], later[STAGES];
 #pragma unroll
-    for (int row = 0; row < STAGES; row++) last[row] = levels[1 + row];
+    for (int row = 0; row < STAGES; row++) later[row] = levels[1 + row];
     for (; cursor >= 0; cursor -= GROUP_SIZE) {
         Node parent = parents[cursor];
         for (u32 left = parent.untried; left; left &= left - 1) {
             Node child = child_of(parent, lowest_bit(left), level);
-            u32 fields[2 * SUBTREE_WORDS] = {0};
+            u32 squares[STAGES];
             bool alive = true;
 #pragma unroll
             for (int row = 0; row < STAGES; row++) {
-                fields[row] = CHOICES(last[row], child.columns, child.rising, child.falling);
-                alive &= fields[row] != 0;
+                squares[row] = CHOICES(later[row], child.columns, child.rising, child.falling);
+                alive &= squares[row] != 0;
             }
             if (!alive) continue;
             int place = EK_ATOMIC_INCREMENT(&shared->made) - skipped;
@@ -123,178 +62,113 @@ FUNCTION int queue_children(GLOBAL Node *parents, int cursor, LOCAL_POINTER cons
                 parents[cursor].untried = left;
                 return cursor;
             }
-            fields[STAGES] = child.columns ^ flip;
-#pragma unroll
-            for (int word = 0; word < SUBTREE_WORDS; word++)
-                shared->queue[word][place] = fields[2 * word] + fields[2 * word + 1] * 0x10000;
+            queue_subtree(squares, child.columns ^ flip, place, shared);
         }
     }
     return cursor;
 }
 
-FUNCTION void start_subtree(Pipeline *pipeline, int place, LOCAL_POINTER const Shared *shared) {
-#pragma unroll
-    for (int field = 0; field <= STAGES; field++) {
-        u32 word = shared->queue[field / 2][place];
-        u32 low = field % 2 ? word >> 16 : word & 0xffff, high = field % 2 ? word : word << 16;
-        if (field == 0) pipeline->untried[0] = low;
-        else if (field == STAGES) pipeline->white[0] = low;
-        else pipeline->later[0][field] = high;
+// Plans the levels of both colours, and clears the cells that are wanted.
+FUNCTION void prepare(GLOBAL const u16 *sets, GLOBAL const u16 *free, int size,
+                      LOCAL_POINTER Shared *shared) {
+    Item item = shared->item;
+#pragma unroll 1
+    for (int i = THREAD_IN_GROUP; i < 2 * MOST_LEVELS; i += GROUP_SIZE) {
+        int pass = i / MOST_LEVELS, depth = i % MOST_LEVELS;
+        shared->levels[pass][depth] = level_of(colour_of(item, size, pass), depth, free, size);
+    }
+#pragma unroll 1
+    for (int cell = THREAD_IN_GROUP; cell < min(item.cells, CELLS); cell += GROUP_SIZE)
+        shared->table[cell] = item.selects ? UNWANTED : 0;
+#if RANKED
+    rank_sets(count_bits(colour_of(item, size, 1).even_rows), shared);
+#endif
+    LOCAL_BARRIER();
+#pragma unroll 1
+    for (int i = THREAD_IN_GROUP; i < item.selects; i += GROUP_SIZE) {
+        u32 set = selected_set(item, i, sets, size);
+#pragma unroll 1
+        for (int task = 0; task < item.tasks; task++)
+            shared->table[cell_of(task << task_shift(size) | set, shared)] = 0;
     }
 }
 
-// A queen times `attacks[stage][row]` has the squares that she attacks there, in the upper half.
-FUNCTION void advance(Pipeline *pipeline, int stage, const u32 attacks[STAGES][STAGES]) {
-    u32 untried = pipeline->untried[stage];
-    if (!untried || pipeline->untried[stage + 1]) return;
-    u32 queen = lowest_bit(untried);
-    pipeline->untried[stage] = untried - queen;
-    pipeline->white[stage + 1] = pipeline->white[stage] ^ queen;
-#pragma unroll
-    for (int row = stage + 1; row < STAGES; row++) {
-        u32 squares = pipeline->later[stage][row] & ~(queen * attacks[stage][row]);
-        if (row == stage + 1) pipeline->untried[row] = squares >> 16;
-        else pipeline->later[stage + 1][row] = squares;
+// Places one colour in every way. `made` is this thread's copy of the group's count of children.
+FUNCTION void place_colour(int pass, GLOBAL const u16 *sets, int size, GLOBAL Node *lists,
+                           int *made, Total *total, LOCAL_POINTER Shared *shared) {
+    Item item = shared->item;
+    Colour colour = colour_of(item, size, pass);
+    LOCAL_POINTER const Level *levels = shared->levels[pass];
+    int listed = colour.odd_levels + max(count_bits(colour.even_rows) - STAGES, 0);
+    int cursors[MOST_LEVELS];
+    cursors[0] = item.tasks - 1 - THREAD_IN_GROUP;
+#pragma unroll 1
+    for (int task = cursors[0]; task >= 0; task -= GROUP_SIZE) {
+        u32 columns = first_columns(item, colour, task, sets, size);
+        Node root = {columns, 0, 0, columns & levels[0].free};
+        lists[task] = root;
     }
+    Pipeline pipeline = {{0}, {0}, {{0}}, (LOCAL_POINTER u8 *)shared->table};
+    int queued = 0;
+    u32 unfinished = 1;  // a bit for each level whose list has parents left
+    do {
+        int depth = 63 - leading_zeros(unfinished), cursor = cursors[depth];
+        GLOBAL Node *parents = lists + depth * LIST;
+        bool queues = depth + 1 == listed;
+        if (THREAD_IN_GROUP == 0) shared->started = 0;
+        LOCAL_POINTER const Level *own = levels + depth;
+        cursors[depth] =
+            queues ? queue_children(parents, cursor, own, *made - queued, colour.flip, shared)
+                   : list_children(parents, cursor, own, *made, shared);
+        GLOBAL_BARRIER();
+        LOCAL_BARRIER();
+        int children = shared->made - *made;
+        *made += children;
+        if (queues) queued += children;
+        if (queues ? queued <= QUEUE : children <= LIST) unfinished ^= 1u << depth;
+        if (!queues && children) {
+            unfinished |= 2u << depth;
+            cursors[depth + 1] = min(children, LIST) - 1 - THREAD_IN_GROUP;
+        }
+        if (queued > QUEUE || !unfinished) {
+            int count = min(queued, QUEUE);
+            LOCAL_POINTER const Level *rows = levels + listed;
+            u64 found = pass ? search_subtrees(&pipeline, count, !unfinished, true, rows, shared)
+                             : search_subtrees(&pipeline, count, !unfinished, false, rows, shared);
+            add_to(total, found * shared->item.weight);
+            queued = 0;
+        }
+        LOCAL_BARRIER();
+    } while (unfinished);
 }
 
-// The last stage completes a placement, and counts it in its cell or returns the cell.
-FUNCTION u32 complete(Pipeline *pipeline, bool reads, LOCAL_POINTER Shared *shared) {
-    u32 untried = pipeline->untried[STAGES - 1], found = 0;
-    int cell = cell_of(pipeline->white[STAGES - 1] ^ lowest_bit(untried), shared);
-    if (untried && reads) found = shared->table[cell];
-    if (untried && !reads) EK_ATOMIC_INCREMENT(&shared->table[cell]);
-    pipeline->untried[STAGES - 1] = untried & (untried - 1);
-    return found;
-}
+// Four groups fit an H100's compute unit if each thread has at most 64 registers. This holds CUDA
+// to that. For the same reason, the loops that take little of the time are not unrolled.
+#ifndef EK_ALL_REGISTERS
+#define EK_ALL_REGISTERS
+#endif
 
-// Searches subtrees until the queue is empty. A thread then keeps what it has for the next call,
-// unless this one is the `last`. Returns the sum of the cells that it read.
-FUNCTION u64 search_subtrees(Pipeline *pipeline, int queued, bool last, bool reads,
-                             LOCAL_POINTER const Level *levels, LOCAL_POINTER Shared *shared) {
-    u32 attacks[STAGES][STAGES];
-#pragma unroll
-    for (int stage = 0; stage < STAGES; stage++) {
-#pragma unroll
-        for (int row = stage + 1; row < STAGES; row++) {
-            int apart = ((int)levels[row].rising - (int)levels[stage].rising) & 31;
-            apart = min(apart, 32 - apart);
-            u32 pattern = 0x10000u | 0x10000u << apart | 0x10000u >> apart;
-            attacks[stage][row] = levels[row].free == 1 ? 0 : pattern;
-        }
-    }
-    u64 total = 0;
-    bool starved = false;
-    while (true) {
-        if (!pipeline->untried[0]) {
-            int place = EK_ATOMIC_INCREMENT(&shared->started);
-            starved = place >= queued;
-            if (!starved) start_subtree(pipeline, place, shared);
-        }
-        if (stops_with_warp(starved)) {
-            u32 left = 0;
-#pragma unroll
-            for (int stage = 0; stage < STAGES; stage++) left |= pipeline->untried[stage];
-            if (!last || !stops_with_warp(left != 0)) return total;
-        }
-        u32 found = 0;
-#pragma unroll
-        for (int step = 0; step < STEPS; step++) {
-            int stage = (int)((u64)SCHEDULE >> 2 * step & 3);
-            if (stage < STAGES - 1) advance(pipeline, stage, attacks);
-            else found += complete(pipeline, reads, shared);
-        }
-        total += found;
-    }
-}
-
-KERNEL count_colourings(COLOUR_ARGUMENTS) {
+KERNEL EK_ALL_REGISTERS count_colourings(COLOUR_ARGUMENTS) {
     LOCAL Shared shared;
     if (GROUP_IN_GRID >= workers) return;
     GLOBAL Node *lists = (GLOBAL Node *)(scratch + (i64)GROUP_IN_GRID * scratch_words);
     Total total = {0, 0};
     while (true) {
         if (THREAD_IN_GROUP == 0) {
-            shared.item = first + EK_ATOMIC_INCREMENT(taken);
-            shared.made = 0;
+            int index = first + EK_ATOMIC_INCREMENT(taken);
+            shared.item.tasks = shared.made = 0;
+            if (index < end) shared.item = item_at(index, colourings, count, most_tasks, size);
         }
         LOCAL_BARRIER();
-        int item = shared.item;
-        if (item >= end) break;
-        Colouring colouring = colouring_of(item, colourings, count);
-        int odd_start = colouring.odd_start + (item - colouring.first_item) * batch;
-        int tasks = min(batch, colouring.odd_stop - odd_start), bits = even_columns(size) + 1;
-        int cells = RANKED ? CELLS : tasks << (bits - 2);
-
-        for (int i = THREAD_IN_GROUP; i < 2 * MOST_LEVELS; i += GROUP_SIZE) {
-            int pass = i / MOST_LEVELS, depth = i % MOST_LEVELS;
-            Colour colour = colour_of(colouring.rows, size, pass);
-            shared.levels[pass][depth] = level_of(colour, depth, free, size);
-        }
-        for (int cell = THREAD_IN_GROUP; cell < cells; cell += GROUP_SIZE)
-            shared.table[cell] = colouring.has_every_even_set ? 0 : UNWANTED;
-#if RANKED
-        rank_sets(count_bits(colouring.rows & 0x55555555u), &shared);
-#endif
-        LOCAL_BARRIER();
-        int even_stop = colouring.has_every_even_set ? 0 : colouring.even_stop;
-        for (int i = colouring.even_start + THREAD_IN_GROUP; i < even_stop; i += GROUP_SIZE) {
-            u32 set = sets[i];
-            for (int task = 0; task < tasks; task++)
-                shared.table[cell_of(task << bits | set, &shared)] = 0;
-        }
-
+        if (!shared.item.tasks) break;
+        prepare(sets, free, size, &shared);
         int made = 0;
         for (int pass = 0; pass < 2; pass++) {
-            Colour colour = colour_of(colouring.rows, size, pass);
-            LOCAL_POINTER const Level *levels = shared.levels[pass];
-            int last_listed = colour.odd_levels + max(count_bits(colour.even_rows) - STAGES, 0) - 1;
-            int cursors[MOST_LEVELS];
-            cursors[0] = tasks - 1 - THREAD_IN_GROUP;
-            for (int task = cursors[0]; task >= 0; task -= GROUP_SIZE) {
-                Node root = {first_columns(colour, sets[odd_start + task], task, size), 0, 0, 0};
-                root.untried = root.columns & levels[0].free;
-                lists[task] = root;
-            }
-            Pipeline pipeline = {{0}};
-            int queued = 0;
-            u32 unfinished = 1;  // a bit for each level whose list has parents left
-            do {
-                int depth = 63 - leading_zeros(unfinished);
-                GLOBAL Node *parents = lists + depth * LIST;
-                bool queues = depth == last_listed;
-                if (THREAD_IN_GROUP == 0) shared.started = 0;
-                cursors[depth] =
-                    queues ? queue_children(parents, cursors[depth], levels + depth, made - queued,
-                                            colour.flip, &shared)
-                           : list_children(parents, cursors[depth], levels + depth, made, &shared);
-                GLOBAL_BARRIER();
-                LOCAL_BARRIER();
-                int children = shared.made - made;
-                made += children;
-                if (queues) queued += children;
-                bool full = queues ? queued > QUEUE : children > LIST;
-                if (!full) unfinished ^= 1u << depth;
-                if (!queues && children) {
-                    unfinished |= 2u << depth;
-                    cursors[depth + 1] = min(children, LIST) - 1 - THREAD_IN_GROUP;
-                }
-                if (queued > QUEUE || !unfinished) {
-                    LOCAL_POINTER const Level *last = levels + last_listed + 1;
-                    queued = min(queued, QUEUE);
-                    if (pass == 0) {
-                        search_subtrees(&pipeline, queued, !unfinished, false, last, &shared);
-                    } else {
-                        u64 found = search_subtrees(&pipeline, queued, !unfinished, true, last, &shared);
-                        add_to(&total, found * colouring.weight);
-                    }
-                    queued = 0;
-                }
-                LOCAL_BARRIER();
-            } while (unfinished);
-            int pruned = pass == 0 && !colouring.has_every_even_set ? cells : 0;
-            for (int cell = THREAD_IN_GROUP; cell < pruned; cell += GROUP_SIZE)
+            int marked = pass == 1 && shared.item.selects ? min(shared.item.cells, CELLS) : 0;
+#pragma unroll 1
+            for (int cell = THREAD_IN_GROUP; cell < marked; cell += GROUP_SIZE)
                 shared.table[cell] = max(shared.table[cell], 0);
+            place_colour(pass, sets, size, lists, &made, &total, &shared);
         }
     }
 
@@ -303,6 +177,7 @@ KERNEL count_colourings(COLOUR_ARGUMENTS) {
     GLOBAL_BARRIER();
     if (THREAD_IN_GROUP == 0) {
         total = totals[GROUP_IN_GRID];
+#pragma unroll 1
         for (int thread = 0; thread < GROUP_SIZE; thread++) {
             add_to(&total, parts[thread].low);
             total.high += parts[thread].high;

@@ -14,7 +14,7 @@ typedef u32 Lanes __attribute__((ext_vector_type(8), aligned(4)));
 
 #define AT(array, index) (*(GLOBAL Lanes *)((array) + (index)))
 
-// `nonzero` selects lanes, of values below 2^31, and `packed` moves those of any vector to its front.
+// `nonzero` selects lanes, of values below 2^31. `packed` moves those of any vector to its front.
 typedef struct {
     Lanes order;
     int count;

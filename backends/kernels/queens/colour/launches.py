@@ -16,8 +16,7 @@ COLOURING = np.dtype(
     [
         ("rows", np.uint32),
         ("weight", np.uint32),
-        ("odd", np.int32, 2),
-        ("even", np.int32, 2),
+        *((name, np.int32) for name in ("odd_start", "odd_stop", "even_start", "even_stop")),
         ("first_item", np.int32),
         ("has_every_even_set", np.int32),
     ]
@@ -29,8 +28,12 @@ _GROUP, _GROUPS_PER_UNIT = 256, 4
 _THREADS_PER_UNIT = 128
 """The threads of a GPU's compute unit that each have an item, if groups cannot share one."""
 _MOST_SCRATCH_BYTES = 2**29
-_FIRST_ITEMS_EACH = 2
-"""The items for each worker in a call's first launch, whose time sizes the next."""
+_FIRST_ITEMS_EACH = {False: 2, True: 128}
+"""The items for each worker in a call's first launch, whose time sizes the next. It depends on
+whether items are sure to be short."""
+_LARGEST_WITH_SHORT_ITEMS = 22
+_LEAST_LAUNCHES = 3
+"""A call is sized by the last one, and one row set's tasks can be thrice as long as another's."""
 _LARGEST_FOR_A_GPU_THREAD = 24
 """On a larger board, one thread of a GPU could take longer over a task than a launch may."""
 
@@ -86,7 +89,10 @@ class ColourLaunches:
         totals = device.upload(_no_totals(workers))
         scratch = device.empty(workers * words, _WORD)
         busy = min(workers, self._busy)
-        for first, count in Pace(busy * _FIRST_ITEMS_EACH).cuts(items, 1, busy, items):
+        short = batch > 1 and colourings.size <= _LARGEST_WITH_SHORT_ITEMS
+        at_first = busy * _FIRST_ITEMS_EACH[short]
+        most = max(at_first, -(-items // _LEAST_LAUNCHES))
+        for first, count in Pace(at_first).cuts(items, 1, busy, most):
             taken = device.upload(np.zeros(1, np.int32))
             work = (first, first + count, workers, taken, totals, scratch, words)
             self._launcher.launch(self._kernel, self._groups, *given, *work)
@@ -104,13 +110,14 @@ def _packed(colourings: Colourings, batch: int) -> tuple[np.ndarray, int]:
     """Return the colourings as kernels read them, and their number of items."""
     packed = np.empty(len(colourings), COLOURING)
     packed["rows"], packed["weight"] = colourings.rows, colourings.weights
-    packed["odd"], packed["even"] = colourings.odd, colourings.even
-    items = -(-np.diff(colourings.odd)[:, 0] // batch)
-    packed["first_item"] = np.cumsum(items) - items
+    for name, ends in (("odd", colourings.odd), ("even", colourings.even)):
+        packed[f"{name}_start"], packed[f"{name}_stop"] = ends.T
+    items = (packed["odd_stop"] - packed["odd_start"] + (batch - 1)) // batch
+    packed["first_item"] = np.cumsum(items, dtype=np.int32) - items
     columns = (colourings.size + 1) // 2
     sets = np.array([math.comb(columns, members) for members in range(columns + 1)])
     every = sets.take(np.bitwise_count(colourings.rows & EVEN))
-    packed["has_every_even_set"] = np.diff(colourings.even)[:, 0] == every
+    packed["has_every_even_set"] = packed["even_stop"] - packed["even_start"] == every
     return packed, int(items.sum())
 
 

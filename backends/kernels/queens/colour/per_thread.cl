@@ -58,7 +58,7 @@ FUNCTION void place_queens(GLOBAL List *list, bool next_is_last) {
     children->count = made;
 }
 
-// Takes a step at the last level. It counts each placement in its cell, or returns their cells' sum.
+// Takes a step at the last level. It counts each placement in its cell, or sums their cells.
 FUNCTION u64 complete(GLOBAL List *list, u32 flip, bool reads, GLOBAL u32 *cells,
                       GLOBAL int *table) {
     i64 end = list->count, count = min(list->count, BATCH), start = end - count, kept = start;
@@ -83,52 +83,56 @@ FUNCTION u64 complete(GLOBAL List *list, u32 flip, bool reads, GLOBAL u32 *cells
     return found;
 }
 
+// Places one colour in every way.
+FUNCTION void place_colour(Item item, int pass, GLOBAL const u16 *sets, GLOBAL const u16 *free,
+                           int size, GLOBAL Workspace *own, GLOBAL int *table, Total *total) {
+    Colour colour = colour_of(item, size, pass);
+    GLOBAL List *lists = own->lists;
+    int last = colour.odd_levels + max(count_bits(colour.even_rows), 1) - 1;
+    for (int depth = 0; depth <= last; depth++) {
+        lists[depth].level = level_of(colour, depth, free, size);
+        lists[depth].count = 0;
+    }
+    for (int task = 0; task < item.tasks; task++) {
+        int place = lists->count;
+        lists->columns[place] = first_columns(item, colour, task, sets, size);
+        lists->rising[place] = lists->falling[place] = 0;
+        lists->untried[place] = lists->columns[place] & lists->level.free;
+        lists->count += lists->untried[place] != 0;
+    }
+    // The deepest list with a whole batch goes next, or if there is none, the first with any node.
+    for (int top = 0, depth = 0; top <= last;) {
+        if (depth == last) {
+            u64 found = complete(lists + last, colour.flip, pass, own->cells, table);
+            add_to(total, found * item.weight);
+        } else if (depth + 1 == last) {
+            place_queens(lists + depth, true);
+        } else {
+            place_queens(lists + depth, false);
+        }
+        depth += depth < last;
+        while (depth > top && lists[depth].count < BATCH) depth--;
+        while (depth == top && top <= last && !lists[top].count) depth = ++top;
+    }
+}
+
 KERNEL count_colourings(COLOUR_ARGUMENTS) {
     if (THREAD_IN_GRID >= workers) return;
     GLOBAL u32 *own = scratch + (i64)THREAD_IN_GRID * scratch_words;
-    GLOBAL List *lists = ((GLOBAL Workspace *)own)->lists;
-    GLOBAL u32 *found_cells = ((GLOBAL Workspace *)own)->cells;
     GLOBAL int *table = (GLOBAL int *)own + WORKSPACE_WORDS;
     Total total = totals[THREAD_IN_GRID];
-    for (int item = NEXT_TASK(NO_TASK_YET); item < end; item = NEXT_TASK(item)) {
-        Colouring colouring = colouring_of(item, colourings, count);
-        int odd_start = colouring.odd_start + (item - colouring.first_item) * batch;
-        int tasks = min(batch, colouring.odd_stop - odd_start), bits = even_columns(size) + 1;
-        int cells = tasks << (bits - 2);
-        for (int cell = 0; cell < cells; cell++) table[cell] = colouring.has_every_even_set ? 0 : UNWANTED;
-        for (int i = colouring.even_start; i < colouring.even_stop && !colouring.has_every_even_set; i++) {
-            for (int task = 0; task < tasks; task++) table[(task << bits | sets[i]) >> 2] = 0;
+    for (int index = NEXT_TASK(NO_TASK_YET); index < end; index = NEXT_TASK(index)) {
+        Item item = item_at(index, colourings, count, most_tasks, size);
+        for (int cell = 0; cell < item.cells; cell++) table[cell] = item.selects ? UNWANTED : 0;
+        for (int i = 0; i < item.selects; i++) {
+            u32 set = selected_set(item, i, sets, size);
+            for (int task = 0; task < item.tasks; task++)
+                table[(task << task_shift(size) | set) >> 2] = 0;
         }
         for (int pass = 0; pass < 2; pass++) {
-            Colour colour = colour_of(colouring.rows, size, pass);
-            int last = colour.odd_levels + max(count_bits(colour.even_rows), 1) - 1;
-            for (int depth = 0; depth <= last; depth++) {
-                lists[depth].level = level_of(colour, depth, free, size);
-                lists[depth].count = 0;
-            }
-            for (int task = 0; task < tasks; task++) {
-                u32 columns = first_columns(colour, sets[odd_start + task], task, size);
-                int place = lists->count;
-                lists->columns[place] = columns;
-                lists->rising[place] = lists->falling[place] = 0;
-                lists->untried[place] = columns & lists->level.free;
-                lists->count += lists->untried[place] != 0;
-            }
-            // The deepest list with a whole batch goes next, or if none has one, the first with any.
-            for (int top = 0, depth = 0; top <= last;) {
-                if (depth == last) {
-                    add_to(&total, colouring.weight * complete(lists + last, colour.flip, pass, found_cells, table));
-                } else if (depth + 1 == last) {
-                    place_queens(lists + depth, true);
-                } else {
-                    place_queens(lists + depth, false);
-                }
-                depth += depth < last;
-                while (depth > top && lists[depth].count < BATCH) depth--;
-                while (depth == top && top <= last && !lists[top].count) depth = ++top;
-            }
-            for (int cell = 0; cell < cells && pass == 0 && !colouring.has_every_even_set; cell++)
-                table[cell] = max(table[cell], 0);
+            place_colour(item, pass, sets, free, size, (GLOBAL Workspace *)own, table, &total);
+            int marked = pass == 0 && item.selects ? item.cells : 0;
+            for (int cell = 0; cell < marked; cell++) table[cell] = max(table[cell], 0);
         }
     }
     totals[THREAD_IN_GRID] = total;
