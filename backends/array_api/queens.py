@@ -26,8 +26,8 @@ _LEAVES_PER_NODE = 2**6
 _CALL_SECONDS, _COMPILE_SECONDS = 1e-2, 3.0
 _PLACEMENT_SECONDS = {"cpu": 6e-8, "gpu": 4e-9}
 """On a GPU it is a guess, from the number of launches."""
-_COLOUR_NODE_SECONDS = {"cpu": 1.5e-7, "gpu": 2e-8}
-"""On a GPU this too is a guess, from the host's share."""
+_COLOUR_NODE_SECONDS = {"cpu": 1.5e-7, "gpu": 6e-7}
+"""A GPU waits for the host, whose tables hold too few tasks to fill its batches."""
 _FIELD_MASKS = (0x55555555, 0x33333333, 0x0F0F0F0F, 0x00FF00FF, 0x0000FFFF)
 
 

@@ -40,7 +40,7 @@ _JOIN_SECONDS = {
     "gpu, plain": (4e-4, 1e-8),
 }
 """One compute unit's time for a column partition, and for each ordering of one half's columns."""
-_COLOUR_NODE_SECONDS = {"vectors": 9e-10, "cpu": 3e-9, "gpu": 2.4e-10, "gpu, plain": 1e-8}
+_COLOUR_NODE_SECONDS = {"vectors": 9e-10, "cpu": 3e-9, "gpu": 2.4e-10, "gpu, plain": 2e-8}
 """One compute unit's time for a node of the colour method."""
 _COOPERATIVE_CPU_NODE_SECONDS = 5e-8
 """The same for a CPU that runs the kernel meant for a GPU."""

@@ -37,7 +37,7 @@ def some_tasks(size, count):
 def test_whole_tasks(kernel_device, size, count):
     colourings, wanted = some_tasks(size, count)
     assert wanted > 10_000
-    for options in VARIANTS if size < 24 else VARIANTS[:2]:
+    for options in VARIANTS if size < 23 else VARIANTS[:2]:
         with ek.use(kernel_device, **options):
             assert counter().count_colourings(colourings) == wanted
 
@@ -102,7 +102,7 @@ class Described(KernelDevice):
     ("lack", "size", "complaint"),
     [
         ({"max_allocation": 2**16}, 20, r"needs [\d,]+ bytes for a board of 20"),
-        ({"atomics": False}, 25, "boards of up to 24"),
+        ({"atomics": False}, 23, "boards of up to 22"),
         ({"local_memory": 2**14}, 29, "32 KiB of local memory"),
     ],
 )

@@ -60,7 +60,7 @@ def test_a_plain_board_takes_the_quickest_method_that_it_can(executor, monkeypat
 
 
 def test_every_built_in_device_takes_the_colour_method_on_large_boards(device):
-    chosen = {quickest_method(plain(size), current_context(device)) for size in range(19, 31)}
+    chosen = {quickest_method(plain(size), current_context(device)) for size in range(16, 31)}
     assert chosen == {"colour"}
 
 

@@ -34,7 +34,7 @@ whether items are sure to be short."""
 _LARGEST_WITH_SHORT_ITEMS = 22
 _LEAST_LAUNCHES = 3
 """A call is sized by the last one, and one row set's tasks can be thrice as long as another's."""
-_LARGEST_FOR_A_GPU_THREAD = 24
+_LARGEST_FOR_A_GPU_THREAD = 22
 """On a larger board, one thread of a GPU could take longer over a task than a launch may."""
 
 
