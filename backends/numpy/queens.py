@@ -15,7 +15,7 @@ _NODES = 2**14
 _CALL_SECONDS, _PLACEMENT_SECONDS = 5e-4, 2.5e-8
 _PAIR_SECONDS, _ARRANGEMENT_SECONDS = 3e-5, 1.5e-8
 """The join's time for a column partition, and for each ordering of one half's columns."""
-_COLOUR_CALL_SECONDS, _COLOUR_NODE_SECONDS = 1e-2, 3.7e-8
+_COLOUR_CALL_SECONDS, _COLOUR_NODE_SECONDS = 1e-2, 2.2e-8
 
 
 class NumpyCounter:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from equikern.core.context import Backends, CallContext, Executor, current_context
-from equikern.core.errors import BackendWarning, DeviceError, UnfitGeometry, warn
+from equikern.core.errors import BackendWarning, DeviceError, UnfitGeometry, Unsupported, warn
 from equikern.core.running import Progress, check_progress, run_work
 from equikern.workloads.queens.checkpoint.file import CheckpointWriter, check_path, resume
 from equikern.workloads.queens.checkpoint.record import ProgressRecord
@@ -49,7 +49,7 @@ def count_queens(
     """Count the ways to put `n` queens on a board of `n` by `n` squares so that no two attack.
 
     Args:
-        n: from 0 to 32. Each size takes about seven times as long as the one before.
+        n: from 0 to 32. Each size takes about six times as long as the one before.
         placed: (row, column) squares, counted from 0, that must hold a queen. If two attack each
             other, or one is blocked, the count is 0.
         blocked: squares that must not hold a queen. Queens attack across them.
@@ -92,7 +92,7 @@ def count_solutions(request: Request, context: CallContext, progress: Progress |
         work = CountWork(plan, record, progress)
         try:
             devices = _finish(work, path, context)
-        except (DeviceError, UnfitGeometry) as error:
+        except (DeviceError, UnfitGeometry, Unsupported) as error:
             if method or resumed or record.method != "colour" or work.record.done:
                 raise
             warn(BackendWarning(f"searching, which is slower than the colour method: {error}"))

@@ -78,9 +78,15 @@ def check_method(method: object, puzzle: Puzzle) -> str | None:
 def quickest_method(puzzle: Puzzle, context: CallContext) -> str:
     """Ask the device that would run the job, or for a shared job the first one to answer."""
     methods = tuple(method for method in METHODS if takes(method, puzzle))
-    if puzzle.is_plain and puzzle.size >= _MIN_SIZE_TO_COMPARE and len(methods) > 1:
-        return run_work(_Comparison(puzzle.size, methods), context)
-    return "search"
+    if not puzzle.is_plain or puzzle.size < _MIN_SIZE_TO_COMPARE or len(methods) == 1:
+        return "search"
+    job = plain_job(puzzle.size)
+    if "join" in methods:
+        return run_work(_Comparison(job, methods), context)
+    # Given a job with no method, a released plugin's estimate might count on its join.
+    with suppress(Unsupported):
+        return run_work(_Comparison(job_by("colour", job), methods), context)
+    return run_work(_Comparison(job_by("search", job), methods), context)
 
 
 class _Comparison:
@@ -88,18 +94,17 @@ class _Comparison:
 
     owning_device, is_empty, most = None, False, 1
 
-    def __init__(self, size: int, methods: tuple[str, ...]) -> None:
-        self.job, self._methods, self._answer = plain_job(size), methods, ""
-        if "join" not in methods:  # or a plugin's estimate might count on its join
-            self.job = job_by("colour", self.job)
+    def __init__(self, job: QueensJob, methods: tuple[str, ...]) -> None:
+        """`job` chooses the device to ask, which must accept it."""
+        self.job, self._methods, self._answer = job, methods, ""
 
     def run_here(self, engine: Engine) -> str:
-        """A device that gives no estimates takes the last of METHODS that it has."""
-        seconds = {}
+        """Return the device's quickest method, or with no estimates the last that it has."""
+        seconds, job = {}, plain_job(self.job.size)
         for method in reversed(self._methods):
             if DeviceCounter.offers(engine, method):
                 with suppress(Unsupported):
-                    if not (estimate := engine.assess(job_by(method, self.job))):
+                    if not (estimate := engine.assess(job_by(method, job))):
                         return method
                     seconds[method] = estimate.seconds
         if "search" in seconds:

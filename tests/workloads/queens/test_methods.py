@@ -64,6 +64,35 @@ def test_every_built_in_device_takes_the_colour_method_on_large_boards(device):
     assert chosen == {"colour"}
 
 
+def test_numpy_takes_the_join_on_no_board_unasked():
+    chosen = {quickest_method(plain(size), current_context("numpy")) for size in range(24)}
+    assert chosen == {"search", "colour"}
+
+
+@pytest.fixture
+def cramped(kernel_device, monkeypatch):
+    """Return a device that has the colour method, and declines it for every board."""
+
+    def decline(device, variant, size):
+        raise ek.Unsupported("it has too little memory", "Use another.")
+
+    monkeypatch.setattr("equikern.backends.kernels.queens.counter.require_room", decline)
+    return kernel_device
+
+
+@pytest.mark.parametrize("size", [23, 24, 30])
+def test_a_device_that_declines_the_colour_method_takes_another(cramped, size):
+    assert quickest_method(plain(size), current_context(cramped)) in ("search", "join")
+
+
+def test_a_list_of_devices_searches_if_one_declines_the_colour_method(cramped, monkeypatch):
+    monkeypatch.setattr("equikern.workloads.queens.api.quickest_method", lambda *_: "colour")
+    with pytest.warns(ek.BackendWarning, match="searching.*too little memory"):
+        assert ek.count_queens(10, backend=["numpy", cramped]) == SOLUTIONS[10]
+    with pytest.raises(ek.Unsupported, match="too little memory"):
+        ek.count_queens(10, backend=["numpy", cramped], method="colour")
+
+
 def test_a_released_plugin_is_asked_only_for_estimates_that_it_knows(monkeypatch):
     def estimate(self, job):
         assert job.size <= 23 or job.method == "search"
