@@ -21,11 +21,9 @@ from equikern.workloads.queens.puzzle import check_puzzle
 from tests.workloads.queens.known import SOLUTIONS
 
 
-def count_positions(size, positions):
-    plan, context = (
-        ColourPlan(check_puzzle(size, None, None, False), None, True),
-        current_context("numpy"),
-    )
+def count_positions(size, positions, required=True):
+    plan = ColourPlan(check_puzzle(size, None, None, False), None, required)
+    context = current_context("numpy")
     engine = context.engine("queens", context.registry.devices("numpy")[0])
     return list(plan.count_positions(engine, positions))
 
@@ -33,7 +31,10 @@ def count_positions(size, positions):
 def weight_of(size, queens):
     """Add up the weights of the colourings that hold a solution."""
     white = [square for square in queens if sum(square) % 2 == 0]
-    rows, columns = (sum(1 << square[axis] for square in white) for axis in (0, 1))
+    return weight_of_sets(size, *(sum(1 << square[axis] for square in white) for axis in (0, 1)))
+
+
+def weight_of_sets(size, rows, columns):
     symmetry, rows = tasks.symmetry_of(size), np.array([rows], np.uint32)
     found, _ = symmetry.colourings(rows[symmetry.counted(rows)])
     return sum(
@@ -50,6 +51,37 @@ def test_the_images_of_a_solution_count_eight_times_in_all(size):
         queens = cases.solution(size, seed).items()
         images = ([oracles.image(queen, each, size) for queen in queens] for each in range(8))
         assert sum(weight_of(size, image) for image in images) == 8
+
+
+@pytest.mark.parametrize("size", range(25, 31))
+def test_rows_and_columns_whose_keys_tie_count_eight_times_in_all(size):
+    def turned(members):
+        return int(f"{members:0{size}b}"[::-1], 2)
+
+    swapped = 0 if size % 2 else 2**size - 1  # a mirror swaps an even board's colours
+    rows = sum(
+        1 << row for row, column in cases.solution(size, 0).items() if (row + column) % 2 < 1
+    )
+    parts = itertools.product([rows, turned(rows)], repeat=2)
+    for columns in {odd & 0xAAAAAAAA | even & 0x55555555 for odd, even in parts}:
+        total = 0
+        for first, second in ((rows, columns), (columns, rows)):
+            total += weight_of_sets(size, first, second)
+            total += weight_of_sets(size, turned(first), turned(second))
+            total += weight_of_sets(size, turned(first) ^ swapped, second ^ swapped)
+            total += weight_of_sets(size, first ^ swapped, turned(second) ^ swapped)
+        assert total == 8
+
+
+@pytest.mark.parametrize("size", [18, 19])
+def test_a_device_that_lacks_the_method_finds_the_same_in_a_range(size, monkeypatch):
+    block = tasks.Block(size, range(2000))
+    positions = range(*(block.position_of(len(block.tasks) // 2 + task) for task in (0, 9)))
+    wanted = sum(found for _, found in count_positions(size, positions))
+    monkeypatch.delattr(on_numpy.NumpyCounter, "count_colourings")
+    with pytest.warns(ek.BackendWarning, match="searches its share"):
+        steps = count_positions(size, positions, required=False)
+    assert sum(found for _, found in steps) == wanted > 0
 
 
 @pytest.mark.parametrize(
