@@ -70,7 +70,7 @@ AWKWARD_BOARDS = [
 ]
 
 
-def solution(size: int, seed: int) -> dict[int, int]:
+def solution_of(size: int, seed: int) -> dict[int, int]:
     """Return one of a few solutions, as the column of each row's queen."""
     return _solution(size, seed % _SOLUTIONS_EACH)
 
@@ -97,7 +97,7 @@ def _thinned(free: list[int], keep: int, choices: int, chance: random.Random) ->
 
 def large_board(size: int, open_rows: int, seed: int, by_blocking: bool) -> list[str]:
     """Take some queens off a solution. The others are placed, or have no other free square."""
-    chance, solution = random.Random(seed), _solution(size, seed % _SOLUTIONS_EACH)
+    chance, solution = random.Random(seed), solution_of(size, seed)
     opened = _rows_to_open(solution, open_rows, chance)
     fixed = [queen for queen in solution.items() if queen[0] not in opened]
     blocked = [(r, c) for r, kept in fixed for c in range(size) if by_blocking and c != kept]
@@ -114,7 +114,7 @@ def large_board(size: int, open_rows: int, seed: int, by_blocking: bool) -> list
 
 def woven_board(size: int, group: Iterable[int], seed: int) -> list[str]:
     """Free only the squares of a solution and of its images, so that `group` keeps the board."""
-    free = orbits(_solution(size, seed % _SOLUTIONS_EACH).items(), group, size)
+    free = orbits(solution_of(size, seed).items(), group, size)
     return picture(size, (), set(itertools.product(range(size), range(size))) - free)
 
 
@@ -128,7 +128,7 @@ large_boards = st.one_of(
 
 def partial_board(open_rows: int, seed: int, choices: int | None = None) -> dict[int, list[int]]:
     """Make open rows of the largest board, as a counter gets them, with a completion."""
-    chance, solution = random.Random(seed), _solution(LARGEST, seed % _SOLUTIONS_EACH)
+    chance, solution = random.Random(seed), solution_of(LARGEST, seed)
     rows = _rows_to_open(solution, open_rows, chance)
     columns = [solution[row] for row in rows]
     # This many free squares in a row keep a search to some thousands of placements.

@@ -65,7 +65,7 @@ def counts_the_colourings(
 def counts_beyond(target: Target, size: int, bits: int) -> None:
     """Check a total of over 2**bits, from the white rows and columns of one solution."""
     if has_the_method(target):
-        rows, odd, even = _white(cases.solution(size, 0).items())
+        rows, odd, even = _white(cases.solution_of(size, 0).items())
         free = [list(each) for each in oracles.agreeing(size, rows, [*odd, *even]).values()]
         colouring = rows, [odd], [even], 255
         each = oracles.count_colouring(free, *colouring)
@@ -123,7 +123,7 @@ def near_a_solution(size: int, seed: int) -> Call:
     Each colouring also has a set of each kind that is drawn at random, and some lack one that has
     solutions.
     """
-    chance, solution = random.Random(seed), cases.solution(size, seed)
+    chance, solution = random.Random(seed), cases.solution_of(size, seed)
     opened = chance.sample(range(size), min(size - 2, _OPEN_ROWS))
     free: list[Numbers] = [range(size) if r in opened else [c] for r, c in solution.items()]
     rows = _white(solution.items())[0]

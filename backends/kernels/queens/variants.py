@@ -70,6 +70,11 @@ def variants(capabilities: Capabilities, group_size: int) -> Iterator[Variant]:
             yield Variant(f"stacks in {where} memory and {how}", program, _STACK_DEPTH, 48)
 
 
+def can_cooperate(capabilities: Capabilities) -> bool:
+    """Whether a work group can share a task, given enough local memory. With SIMD none does."""
+    return capabilities.atomics and capabilities.scatter and not capabilities.simd
+
+
 def program_of(files: list[str], **defines: int) -> Program:
     """Make a program of these files, whose paths are from this folder."""
     here = Path(__file__).parent

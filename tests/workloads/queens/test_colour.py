@@ -48,7 +48,7 @@ def weight_of_sets(size, rows, columns):
 @pytest.mark.parametrize("size", range(4, 31))
 def test_the_images_of_a_solution_count_eight_times_in_all(size):
     for seed in range(2):
-        queens = cases.solution(size, seed).items()
+        queens = cases.solution_of(size, seed).items()
         images = ([oracles.image(queen, each, size) for queen in queens] for each in range(8))
         assert sum(weight_of(size, image) for image in images) == 8
 
@@ -60,7 +60,7 @@ def test_rows_and_columns_whose_keys_tie_count_eight_times_in_all(size):
 
     swapped = 0 if size % 2 else 2**size - 1  # a mirror swaps an even board's colours
     rows = sum(
-        1 << row for row, column in cases.solution(size, 0).items() if (row + column) % 2 < 1
+        1 << row for row, column in cases.solution_of(size, 0).items() if (row + column) % 2 < 1
     )
     parts = itertools.product([rows, turned(rows)], repeat=2)
     for columns in {odd & 0xAAAAAAAA | even & 0x55555555 for odd, even in parts}:

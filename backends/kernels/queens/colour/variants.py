@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 
 from equikern.backends.kernels.program import Program
-from equikern.backends.kernels.queens.variants import program_of
+from equikern.backends.kernels.queens.variants import can_cooperate, program_of
 from equikern.core.devices import Capabilities
 
 _MOST_LEVELS = 32
@@ -43,9 +43,9 @@ class Variant:
 
 @functools.lru_cache(maxsize=64)
 def variant_for(size: int, capabilities: Capabilities) -> Variant:
-    shares = capabilities.atomics and capabilities.scatter and not capabilities.simd
-    cooperative = _cooperative(size, capabilities.local_memory) if shares else None
-    return cooperative or _per_thread(size, capabilities)
+    if can_cooperate(capabilities) and (variant := _cooperative(size, capabilities.local_memory)):
+        return variant
+    return _per_thread(size, capabilities)
 
 
 def _cooperative(size: int, local_memory: int) -> Variant | None:

@@ -15,7 +15,7 @@ from equikern.backends.kernels.queens.join.diagonals import (
     crossing_diagonals,
     diagonal_masks,
 )
-from equikern.backends.kernels.queens.variants import MOST_THREADS, program_of
+from equikern.backends.kernels.queens.variants import MOST_THREADS, can_cooperate, program_of
 from equikern.core.devices import Capabilities
 from equikern.core.pace import Pace
 from equikern.core.queens import MAX_JOINED_SIZE, Halves
@@ -54,8 +54,8 @@ class _Quarters:
 
 def is_cooperative(capabilities: Capabilities) -> bool:
     """Whether a work group shares each list and each bucket. Otherwise one thread has it."""
-    shares = capabilities.atomics and capabilities.scatter and not capabilities.simd
-    return shares and capabilities.local_memory >= _INDEX.itemsize * _MOST_BUCKETS
+    has_room = capabilities.local_memory >= _INDEX.itemsize * _MOST_BUCKETS
+    return has_room and can_cooperate(capabilities)
 
 
 @functools.cache

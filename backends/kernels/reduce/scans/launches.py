@@ -29,9 +29,6 @@ _LIMB_BITS = 32
 class ScanKernels:
     def __init__(self, queue: LaunchQueue) -> None:
         self._planner, self._device = queue.planner, queue.device
-        self._has_fast_path = (
-            queue.planner.capabilities.float64 and queue.device.hardware.subnormals
-        )
         self._planned = functools.lru_cache(256)(functools.partial(PlannedScan, queue.planner))
         self._compiled: set[tuple[np.dtype, np.dtype]] = set()
         """The dtypes of the values and the sums, for each fast path that has run."""
@@ -73,12 +70,12 @@ class ScanKernels:
         return np.asarray(result).reshape(shape) if isinstance(result, DeviceBuffer) else result
 
     def _is_fast(self, count: int) -> bool:
-        return self._has_fast_path and count >= plans.LEAST_FAST
+        return self._planner.has_exact_floats and count >= plans.LEAST_FAST
 
     def _comes_often(self, request: Request) -> bool:
         """Count a run of a small block, and return whether it has earned the fast path."""
         least = RUNS_BEFORE_FAST.get(self._device.kind)
-        if least is None or not self._has_fast_path:
+        if least is None or not self._planner.has_exact_floats:
             return False
         return next(self._planned(request, False).runs) >= least
 
